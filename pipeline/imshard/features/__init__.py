@@ -1,0 +1,34 @@
+"""Descriptors by name. Other packages add theirs under the entry-point group `imshard.descriptors`."""
+
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from imshard.errors import UsageError
+from imshard.features.base import Descriptor, View
+from imshard.features.classical import CLASSICAL
+from imshard.features.neural import NEURAL
+from imshard.settings import build_record, nearest
+
+__all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names"]
+
+_BUILT_IN = NEURAL | CLASSICAL
+
+
+def _registered() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group="imshard.descriptors")} | _BUILT_IN
+
+
+def descriptor_names() -> list[str]:
+    """The name of every descriptor that is installed."""
+    return sorted(_registered())
+
+
+def create_descriptor(name: str, options: Mapping[str, Any] | None = None) -> Descriptor:
+    """Make the descriptor called `name`, importing only its own module."""
+    target = _BUILT_IN.get(name) or _registered().get(name)
+    if target is None:
+        raise UsageError(f"Unknown descriptor '{name}'. {nearest(name, descriptor_names())}")
+    kind: type[Descriptor] = resolve_name(target)
+    return build_record(kind, options or {}, prefix=f"descriptors.{name}.")

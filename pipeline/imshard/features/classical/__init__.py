@@ -1,0 +1,3 @@
+"""Colour, texture and shape descriptors, which download nothing."""
+
+CLASSICAL: dict[str, str] = {}

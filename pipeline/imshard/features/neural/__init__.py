@@ -1,0 +1,3 @@
+"""Descriptors that run a pretrained network."""
+
+NEURAL: dict[str, str] = {}
