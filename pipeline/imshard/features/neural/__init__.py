@@ -1,3 +1,6 @@
 """Descriptors that run a pretrained network."""
 
-NEURAL: dict[str, str] = {}
+NEURAL: dict[str, str] = {
+    "mobilenet": "imshard.features.neural.mobilenet:MobileNet",
+    "dinov2": "imshard.features.neural.dinov2:Dinov2",
+}

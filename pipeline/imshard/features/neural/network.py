@@ -1,0 +1,117 @@
+"""What the descriptors with a file of weights share: pinning the file, and loading it once a process."""
+
+import logging
+import threading
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from imshard.environment import cache_folder
+from imshard.errors import ModelError
+from imshard.features.base import Descriptor, View
+from imshard.features.neural.files import absolute, checked_hash, is_local, locate, write_atomically
+from imshard.features.neural.runtime import open_session
+
+log = logging.getLogger(__name__)
+
+WEIGHTS = "model.safetensors"
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_loaded: dict[tuple[Descriptor, Path], Any] = {}
+_loading = threading.RLock()
+
+
+class Network(Descriptor):
+    """A descriptor whose features are those of one file of weights, wherever that file is."""
+
+    locations: ClassVar[tuple[str, ...]] = ("model",)
+    """The fields that only say where files are, and so are no part of the features' identity."""
+
+    model: str
+    """A Hugging Face name, or a path on this machine."""
+    sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
+    """The hash of the weights, which `pinned` fills in. Weights with another are refused."""
+
+    @abstractmethod
+    def load(self) -> Any:
+        """Make the runnable network. Called on a pinned descriptor."""
+
+    def loaded(self) -> Any:
+        """The runnable network, which all threads of the process share."""
+        key = (self, cache_folder())
+        with _loading:
+            if key not in _loaded:
+                _loaded[key] = (self if self.sha256 else self.pinned()).load()
+            return _loaded[key]
+
+    def pinned_to(self, path: Path) -> Self:
+        """A copy that names the file at `path` by its hash."""
+        return self.model_copy(update={"model": absolute(self.model), "sha256": checked_hash(path, self.sha256)})
+
+
+class BuiltNetwork(Network):
+    """A known architecture, whose ONNX graph is built from the publisher's safetensors and then cached."""
+
+    size: int
+    """The side of the network's input, in pixels."""
+
+    @abstractmethod
+    def build(self, weights: Mapping[str, NDArray[np.float32]]) -> bytes:
+        """An ONNX model from (n, size, size, 3) uint8 `pixels` to (n, width) float32 features."""
+
+    @property
+    def view(self) -> View:
+        return View(self.size)
+
+    def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self.loaded().run(None, {"pixels": pixels})[0]
+
+    def pinned(self) -> Self:
+        trusted = self.sha256 and not is_local(self.model)
+        pinned = self if trusted else self.pinned_to(locate(self.model, WEIGHTS))
+        pinned._graph()
+        return pinned
+
+    def load(self) -> Any:
+        try:
+            return open_session(self._graph())
+        except ModelError:
+            if not self._graph_path().is_file():
+                raise
+        log.warning("Rebuilding the damaged %s", self._graph_path())
+        self._graph_path().unlink(missing_ok=True)
+        return open_session(self._graph())
+
+    def _graph_path(self) -> Path:
+        options = self.model_dump(exclude={"weight", *self.locations})
+        words = [type(self).__name__.lower(), f"v{self.version}", *map(str, options.values())]
+        return cache_folder() / "networks" / f"{'-'.join(words)}.onnx"
+
+    def _graph(self) -> Path:
+        path = self._graph_path()
+        if not path.is_file():
+            write_atomically(path, self._build_from(locate(self.model, WEIGHTS)))
+        return path
+
+    def _build_from(self, path: Path) -> bytes:
+        from safetensors import SafetensorError
+        from safetensors.numpy import load_file
+
+        checked_hash(path, self.sha256)
+        try:
+            weights = {name: array.astype(np.float32) for name, array in load_file(path).items()}
+            if not all(np.isfinite(array).all() for array in weights.values()):
+                raise ValueError("some weights are not finite")
+            return self.build(weights)
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            reason = f"it has no tensor {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+            raise ModelError(
+                f"{path} does not hold {type(self).__name__} weights: {reason}. "
+                f"Use the {WEIGHTS} of {type(self).model_fields['model'].default}."
+            ) from error

@@ -1,0 +1,19 @@
+"""Run ONNX graphs, each on the calling thread alone: the workers supply the parallelism."""
+
+from pathlib import Path
+from typing import Any
+
+from imshard.errors import ModelError
+
+
+def open_session(path: Path) -> Any:
+    """An ONNX Runtime session, which any number of threads may run at once."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # Every failure is also raised.
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors have no common base.
+        raise ModelError(f"{path} is not an ONNX model that can be run: {str(error).splitlines()[0]}") from error
