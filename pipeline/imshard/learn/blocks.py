@@ -1,0 +1,223 @@
+"""Rows that need not fit in memory, and the map-reduce over them that serves every estimator."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from operator import getitem
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from imshard.errors import UsageError
+from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
+from imshard.learn.spans import Block, Loader, block_length, join_spans
+
+if TYPE_CHECKING:
+    from dask.array import Array
+    from distributed import Client
+
+R = TypeVar("R")
+
+# Blocks are kept between passes if, as float32, they take less than this share of memory.
+# The rest is room for float64 rows, for what algorithms remember about them, and for the work itself.
+KEPT_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """A tall matrix as consecutive blocks of rows.
+
+    Each loader is picklable, may be called many times, and gives a (length, width) array of numbers.
+    Work runs on `client`, or else on the current Dask client, or else on local threads.
+    """
+
+    loaders: Sequence[Loader]
+    lengths: Sequence[int]
+    width: int
+    client: Client | None = None
+    _in_memory: bool = field(default=False, kw_only=True, repr=False)
+    _dask_array: Array | None = field(default=None, kw_only=True, repr=False)
+    _runner: ThreadRunner | ClusterRunner | GraphRunner | None = field(default=None, kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        if len(self.loaders) != len(self.lengths):
+            raise UsageError(f"There are {len(self.loaders)} loaders but {len(self.lengths)} lengths.")
+        _check_shape(self.shape)
+
+    def __len__(self) -> int:
+        return int(sum(self.lengths))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise UsageError(f"Expected a 2-D array with at least one row and one column, but the shape is {shape}.")
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether X is a Dask or Zarr array, or another that is read in chunks."""
+    return hasattr(X, "chunks") and hasattr(X, "dtype")
+
+
+def as_blocks(X: Any) -> RowBlocks:
+    """View a 2-D NumPy, Dask or Zarr array as row blocks. A NumPy array stays in this process."""
+    if isinstance(X, RowBlocks):
+        return X
+    if not is_lazy(X):
+        X = np.asarray(X)
+    _check_shape(X.shape)
+    if np.dtype(X.dtype).kind not in "biuf":
+        raise UsageError(f"Expected real numbers, but the dtype is {X.dtype}.")
+    if hasattr(X, "dask"):
+        return _dask_blocks(X)
+    count, width = X.shape
+    step = _step(X.chunks[0] if is_lazy(X) and X.chunks else 1, width)
+    slices = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    loaders = [partial(getitem, X, each) for each in slices]
+    return RowBlocks(loaders, [each.stop - each.start for each in slices], width, _in_memory=not is_lazy(X))
+
+
+def _step(chunk_length: int, width: int) -> int:
+    """Rows to read at a time: whole chunks, unless they are so tall that full rows of them would fill memory."""
+    full = block_length(width)
+    return min(chunk_length * max(1, full // chunk_length), 8 * full)
+
+
+def _dask_blocks(array: Array) -> RowBlocks:
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+        _check_shape(array.shape)
+    array = array.rechunk((_step(max(array.chunks[0]), array.shape[1]), -1))
+    loaders = [partial(_compute_chunk, array, number) for number in range(array.numblocks[0])]
+    return RowBlocks(loaders, array.chunks[0], array.shape[1], _dask_array=array)
+
+
+def _compute_chunk(array: Array, number: int) -> NDArray:
+    return array.blocks[number].compute()
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add numbers and arrays, join lists, and do the same member by member for tuples."""
+    if isinstance(first, tuple):
+        return tuple(add(*pair) for pair in zip(first, second, strict=True))
+    return first + second
+
+
+def map_reduce(rows: RowBlocks, function: Callable[..., R], *arguments: Any, combine: Callable[[R, R], R] = add) -> R:
+    """Call `function(block, *arguments)` on every `Block`, and combine the results in row order.
+
+    The blocks and the order of combining are fixed by `rows` alone, so any number of workers gives the same
+    result. Both functions must pickle, and must leave their arguments unchanged.
+    """
+    with _opened(rows, keep=False) as opened:
+        assert opened._runner is not None
+        return opened._runner.run(Pass(partial(_call, function, arguments), combine))
+
+
+def _call(function: Callable[..., R], arguments: tuple[Any, ...], block: Block) -> R:
+    return function(block, *arguments)
+
+
+def map_rows(rows: RowBlocks, function: Callable[..., NDArray], *arguments: Any) -> NDArray:
+    """Join `function(array, *arguments)` over all blocks into one array in memory."""
+    return np.concatenate(map_reduce(rows, _listed, function, arguments))
+
+
+def _listed(block: Block, function: Callable[..., NDArray], arguments: tuple[Any, ...]) -> list[NDArray]:
+    return [function(block.rows, *arguments)]
+
+
+def take_rows(rows: RowBlocks, positions: NDArray) -> NDArray:
+    """The rows at ascending `positions`, in one pass."""
+    return np.concatenate(map_reduce(rows, _take, positions))
+
+
+def _take(block: Block, positions: NDArray) -> list[NDArray]:
+    first, last = np.searchsorted(positions, [block.positions.start, block.positions.stop])
+    return [block.rows[positions[first:last] - block.start]]
+
+
+def sample_rows(rows: RowBlocks, count: int, *, seed: int | np.random.Generator) -> NDArray:
+    """Up to `count` different rows, in their order. The choice does not depend on how the rows are cut."""
+    return take_rows(rows, sample_positions(len(rows), count, seed=seed))
+
+
+def sample_positions(total: int, count: int, *, seed: int | np.random.Generator) -> NDArray:
+    return np.sort(np.random.default_rng(seed).choice(total, min(count, total), replace=False))
+
+
+@contextmanager
+def kept(X: Any) -> Iterator[RowBlocks]:
+    """Row blocks for many passes: held on their workers if they fit, and otherwise read again on each pass."""
+    with _opened(as_blocks(X), keep=True) as rows:
+        yield rows
+
+
+@contextmanager
+def _opened(rows: RowBlocks, *, keep: bool) -> Iterator[RowBlocks]:
+    if rows._runner is not None:
+        yield rows
+        return
+    client = rows.client or (None if rows._in_memory else _current_client())
+    keep = keep and 4 * len(rows) * rows.width < KEPT_SHARE * _memory(client)
+    array = rows._dask_array
+    spans = join_spans(rows.loaders, rows.lengths, rows.width)
+    if array is not None and not keep:
+        yield replace(rows, _runner=GraphRunner(array, client))
+    elif client is None:
+        with _local_runner(spans if array is None else compute_blocks(array), keep=keep) as runner:
+            yield replace(rows, _runner=runner)
+    elif array is None:
+        yield replace(rows, _runner=ClusterRunner.of_spans(spans, client, keep=keep))
+    else:
+        yield replace(rows, _runner=ClusterRunner.of_array(array, client))
+
+
+@contextmanager
+def _local_runner(spans: Sequence[Any], *, keep: bool) -> Iterator[ThreadRunner]:
+    """Take over the threads that BLAS would use, so that the work between matrix products is parallel too."""
+    threads = max((library["num_threads"] for library in _blas().info()), default=psutil.cpu_count() or 1)
+    if threads == 1 or len(spans) == 1:
+        yield ThreadRunner(spans, None, 1, keep=keep)
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(threads, "imshard-learn") as pool:
+        yield ThreadRunner(spans, pool, threads, keep=keep)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _current_client() -> Client | None:
+    """The default client, except inside a task, which would wait for the very worker that it occupies."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client, get_worker
+
+    with suppress(ValueError):
+        get_worker()
+        return None
+    with suppress(ValueError):
+        return default_client()
+    return None
+
+
+def _memory(client: Client | None) -> float:
+    """Bytes that the workers, or this machine, can hold."""
+    here = psutil.virtual_memory().available
+    if client is None:
+        return here
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    return sum(worker["memory_limit"] or here / len(workers) for worker in workers)
