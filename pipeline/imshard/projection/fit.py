@@ -1,0 +1,106 @@
+"""Fit a projection from one pass over the features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.errors import UsageError
+from imshard.learn.blocks import RowBlocks
+from imshard.learn.statistics import principal_axes, scatter
+from imshard.projection.model import Projection, half_rounded, untaught
+from imshard.projection.scaling import Block, Doubles, column_scales
+from imshard.projection.teaching import teach
+
+WHITENING = 0.3
+"""Each axis is divided by its standard deviation to this power: 0 is plain PCA and 1 is full whitening."""
+TAUGHT_AXES = 384
+"""A lesson draws on more axes than a vector has: what tells the teacher's classes apart may have little variance."""
+NOISE = 1e-7
+
+
+def fit_projection(
+    rows: RowBlocks | NDArray[Any],
+    blocks: Sequence[Block],
+    *,
+    dimensions: int,
+    seed: int,
+    lesson: tuple[NDArray[Any], NDArray[Any]] | None = None,
+) -> Projection:
+    """Fit to (n, width) features, n >= 1, whose columns are `blocks` side by side.
+
+    `lesson` holds a sample's features and, row for row, a better descriptor's features of the same images.
+    Vectors always have `dimensions` columns; with fewer features than that, the spare columns are zero.
+    """
+    _check(rows.shape, blocks, dimensions)
+    sums = scatter(rows)
+    if not np.isfinite(sums.matrix).all():
+        raise UsageError("Some features are NaN or infinite. A descriptor must give finite values that fit its dtype.")
+    scale = column_scales(sums.mean, sums.matrix.diagonal() / sums.count, sums.count, blocks)
+    covariance = sums.matrix * scale
+    covariance *= scale[:, None] / sums.count
+    total = float(np.trace(covariance))
+
+    kept = min(dimensions - 1, len(scale))
+    count = kept if lesson is None else max(kept, min(TAUGHT_AXES, len(scale), sums.count - 1))
+    variances, axes = principal_axes(covariance, min(count, sums.count - 1), seed=seed)
+    rank = np.count_nonzero(variances > NOISE)
+    variances = np.pad(variances[:rank], (0, count - rank))[:kept]
+    gains = _gains(variances, len(scale), sums.count)
+    projection = Projection(
+        mean=sums.mean.astype(np.float32),
+        scale=scale.astype(np.float32),
+        axes=half_rounded(np.ascontiguousarray(_completed(axes[:rank], count, seed).T)),
+        explained=(variances / max(total, NOISE)).astype(np.float32),
+        gains=gains.astype(np.float32),
+        offset=np.eye(dimensions, dtype=np.float32)[kept] * np.float32(_offset(variances * gains**2, total)),
+        **untaught(),
+    )
+    if lesson is None:
+        return projection
+    features, teacher_features = lesson
+    if len(features) != len(teacher_features):
+        raise UsageError(f"The lesson has {len(features)} rows of features but {len(teacher_features)} of the teacher.")
+    teacher = fit_projection(teacher_features, [Block(teacher_features.shape[1])], dimensions=dimensions, seed=seed)
+    return replace(projection, **teach(projection, features, teacher.apply(teacher_features)))
+
+
+def _check(shape: tuple[int, ...], blocks: Sequence[Block], dimensions: int) -> None:
+    width = sum(block.width for block in blocks)
+    if len(shape) != 2 or shape[1] != width:
+        raise UsageError(f"The blocks hold {width} features in all, but the rows have shape {shape}.")
+    if dimensions < 2:
+        raise UsageError(f"A vector needs at least 2 dimensions, not {dimensions}.")
+
+
+def _completed(axes: Doubles, count: int, seed: int) -> Doubles:
+    """Add random axes where the collection has too few of its own, to see how a query differs from all of it."""
+    spare = np.random.default_rng(seed).standard_normal((count - len(axes), axes.shape[1]))
+    spare -= spare @ axes.T @ axes
+    return np.concatenate([axes, np.linalg.qr(spare.T)[0].T])
+
+
+def _gains(variances: Doubles, width: int, images: int) -> Doubles:
+    """Whiten in part, so that the few strongest axes do not decide every search."""
+    rank = np.count_nonzero(variances)
+    gains = np.ones(len(variances))
+    if rank:
+        seen = variances[:rank]
+        power = WHITENING * images / (images + len(variances))  # A few images give unreliable variances.
+        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-power / 2)
+        gains[:rank] *= np.sqrt(seen.sum() / (seen @ gains[:rank] ** 2))
+    if rank < len(variances):  # Each random axis stands for many directions.
+        gains[rank:] = np.sqrt((width - rank) / (len(variances) - rank))
+    return gains
+
+
+def _offset(variances: Doubles, total: float) -> float:
+    """The constant coordinate of every vector.
+
+    Cosines of centred rows ignore distance from the mean, which is all that a few dimensions have to offer, and
+    mean nothing among near copies. So the offset has an axis's typical variance, plus whatever the rows lack.
+    """
+    typical = variances @ variances / max(variances.sum(), NOISE)
+    return float(np.sqrt(typical + max(1 - total, 0)))
