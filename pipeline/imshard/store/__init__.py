@@ -1,0 +1,1 @@
+"""Immutable, checksummed files under atomic snapshots. docs/store.md gives the format."""

@@ -1,0 +1,4 @@
+descriptors:
+  mobilenet: {}
+teacher:
+  dinov2: {}

@@ -1,0 +1,2 @@
+descriptors:
+  dinov2: {}

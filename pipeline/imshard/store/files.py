@@ -1,0 +1,148 @@
+"""Write and read a store's files. Nothing is returned that has not passed its checksum."""
+
+import mmap
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from numpy.typing import NDArray
+
+from imshard.environment import cache_folder
+from imshard.errors import StoreError
+from imshard.locations import absolute, is_remote, to_native
+from imshard.store.objects import Chunks, LocalObjects, open_objects
+from imshard.store.records import Array, File, fingerprint
+
+
+class Store:
+    """The files at one location. With `cached`, those of a remote store are kept on the local disk."""
+
+    def __init__(self, location: str, *, cached: bool = False) -> None:
+        self.location = absolute(location)
+        self.objects = open_objects(self.location)
+        self.remote = is_remote(self.location)
+        self._cached = cached and self.remote
+
+    def new_folder(self, kind: str, generation: int) -> str:
+        """A name that nobody else writes under. `generation` is the snapshot that the writer hopes to publish."""
+        return f"{kind}/{generation:08d}-{secrets.token_hex(8)}"
+
+    @contextmanager
+    def access(self, verb: str, name: str) -> Iterator[None]:
+        """Turn a failure of the disk or the network into an error that names the file."""
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and verb == "read":
+                raise self.damaged(name, "is missing") from None
+            raise StoreError(f"Cannot {verb} {self.location}/{name}: {error.strerror or error}.") from error
+
+    def damaged(self, name: str, problem: str = "is damaged or is another file") -> StoreError:
+        return StoreError(f"{self.location}/{name} {problem}. Restore it from a backup, or run `imshard check --repair`.")
+
+    def write(self, name: str, chunks: Chunks) -> File:
+        checksum, size = xxhash.xxh3_64(), 0
+
+        def counted() -> Iterator[bytes | memoryview]:
+            nonlocal size
+            for chunk in chunks:
+                checksum.update(chunk)
+                size += len(chunk)
+                yield chunk
+
+        with self.access("write", name):
+            self.objects.put(name, counted())
+        return File(name=name, size=size, checksum=checksum.hexdigest())
+
+    def read(self, file: File) -> bytes:
+        if self._cached:
+            return bytes(self._map(file))
+        with self.access("read", file.name):
+            content = self.objects.get(file.name)
+        if xxhash.xxh3_64_hexdigest(content) != file.checksum:
+            raise self.damaged(file.name)
+        return content
+
+    def verify(self, file: File) -> None:
+        """Raise StoreError unless the store's own copy of the file is whole."""
+        checksum = xxhash.xxh3_64()
+        with self.access("read", file.name):
+            for chunk in self.objects.stream(file.name):
+                checksum.update(chunk)
+        if checksum.hexdigest() != file.checksum:
+            raise self.damaged(file.name)
+
+    def write_table(self, name: str, table: pa.Table) -> File:
+        return self.write(f"{name}.parquet", [parquet_bytes(table)])
+
+    def read_table(self, file: File, columns: Sequence[str] | None = None) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self.read(file))).read(columns, use_threads=False)
+
+    def write_array(self, name: str, values: NDArray[Any]) -> Array:
+        return self.write_blocks(name, [values], values.dtype.name, values.shape)
+
+    def write_blocks(self, name: str, blocks: Iterable[NDArray[Any]], dtype: str, shape: tuple[int, ...]) -> Array:
+        """Write an array from consecutive blocks of rows, holding one at a time."""
+        chunks = (np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8).data for block in blocks)
+        array = Array(chunk=self.write(f"{name}.zarr/c{'.0' * len(shape)}", chunks), dtype=dtype, shape=shape)
+        metadata_name, metadata = array.metadata()
+        self.write(metadata_name, [metadata])
+        return array
+
+    def read_array(self, array: Array) -> NDArray[Any]:
+        return np.frombuffer(self.read(array.chunk), array.dtype).reshape(array.shape)
+
+    def map_array(self, array: Array, *, verify: bool = True) -> NDArray[Any]:
+        """A read-only memory map. Without `verify` only the size is checked, and the caller checks each row."""
+        return np.frombuffer(self._map(array.chunk, verify), array.dtype).reshape(array.shape)
+
+    def write_arrays(self, folder: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
+        return {name: self.write_array(f"{folder}/{name}", np.asarray(values)) for name, values in arrays.items()}
+
+    def read_arrays(self, arrays: Mapping[str, Array]) -> dict[str, NDArray[Any]]:
+        return {name: self.read_array(array) for name, array in arrays.items()}
+
+    def trim_cache(self, wanted: Iterable[File]) -> None:
+        """Delete local copies of any other files. A reader that still needs one fetches it again."""
+        cache, keep = self._cache(), {file.checksum for file in wanted}
+        for entry in cache.list(""):
+            if entry.name not in keep and not entry.name.endswith(".tmp"):
+                cache.delete(entry.name)
+
+    def _cache(self) -> LocalObjects:
+        return LocalObjects(cache_folder() / "stores" / fingerprint(self.location))
+
+    def _local_path(self, file: File) -> Path:
+        if not self.remote:
+            return Path(to_native(self.location), file.name)
+        cache = self._cache()
+        if not (cache.root / file.checksum).exists():
+            cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            cache.put(file.checksum, self.objects.stream(file.name))
+        return cache.root / file.checksum
+
+    def _map(self, file: File, verify: bool = True) -> Any:
+        with self.access("read", file.name), self._local_path(file).open("rb") as opened:
+            content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) if opened.read(1) else b""
+        if len(content) != file.size or (verify and xxhash.xxh3_64_hexdigest(content) != file.checksum):
+            raise self.discard(file)
+        return content
+
+    def discard(self, file: File) -> StoreError:
+        """The error for a mapped file that failed a check. Any local copy goes, so that the next read is fresh."""
+        if self.remote:
+            self._cache().delete(file.checksum)
+        return self.damaged(file.name)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    repetitive = [field.name for field in table.schema if field.name in ("container", "status", "reason", "format")]
+    pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive, write_statistics=False)
+    return bytes(sink.getvalue())

@@ -1,0 +1,62 @@
+"""Leases tell `gc` what a running writer may still use. A lease excludes no other run."""
+
+import logging
+import re
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, NamedTuple
+
+from imshard.store.files import Store
+
+log = logging.getLogger(__name__)
+
+RENEW_SECONDS = 20
+EXPIRY_SECONDS = 600
+"""Far above the renewal time, to allow for clocks that disagree."""
+
+
+class Lease(NamedTuple):
+    name: str
+    purpose: str
+    generation: int
+    live: bool
+
+
+@contextmanager
+def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "run") -> Iterator[None]:
+    """Protect snapshot `generation - 1` and every file written since, until the block ends or the process dies."""
+    name = f"runs/leases/{purpose}-{generation:08d}-{secrets.token_hex(8)}"
+    holder = [socket.gethostname().encode()]
+    finished = threading.Event()
+
+    def renew() -> None:
+        while not finished.wait(RENEW_SECONDS):
+            try:
+                store.objects.put(name, holder)
+            except OSError as error:
+                log.warning("Could not renew this run's lease: %s", error)
+
+    store.write(name, holder)
+    renewer = threading.Thread(target=renew, name="imshard-lease", daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        renewer.join(timeout=2)
+        with suppress(OSError):  # It expires by itself.
+            store.objects.delete(name)
+
+
+def read_leases(store: Store) -> list[Lease]:
+    with store.access("list", "runs/leases"):
+        entries = list(store.objects.list("runs/leases"))
+    return [
+        Lease(entry.name, match[1], int(match[2]), time.time() - entry.modified < EXPIRY_SECONDS)
+        for entry in entries
+        if (match := re.match(r"runs/leases/(\w+)-(\d{8})-", entry.name))
+    ]

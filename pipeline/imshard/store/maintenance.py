@@ -1,0 +1,157 @@
+"""Verify a store, return it to an earlier state, and free its unused files, beside running readers and writers."""
+
+import re
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from imshard.errors import RunError, StoreError, UsageError
+from imshard.store.annotations import annotation_files
+from imshard.store.files import Store
+from imshard.store.leases import hold_lease, read_leases
+from imshard.store.records import File, Manifest, Record, Snapshot, Summary
+from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshots
+
+KEEP_DAYS = 7.0
+_WRITTEN_BY_RUNS = ("segments", "models", "indexes", "tables", "runs/plans")
+
+
+class Checked(NamedTuple):
+    snapshot: int
+    files: int
+    bytes: int
+    damaged: list[str]
+    """Names within the store."""
+    repaired: bool = False
+
+
+class Collected(NamedTuple):
+    files: int
+    bytes: int
+
+
+def check(store: Store, *, repair: bool = False) -> Checked:
+    """Read every file of the newest snapshot. `repair` publishes one without the damaged parts."""
+    snapshot = read_snapshot(store, require_snapshots(store)[-1])
+    try:
+        manifest = read_manifest(store, snapshot)
+    except StoreError as error:
+        raise StoreError(f"{str(error).partition('. Restore')[0]}. Restore it, or run `imshard rollback`.") from None
+    files = [snapshot.manifest, *manifest.files(), *annotation_files(store)]
+    damaged = _damaged(store, files)
+    report = Checked(snapshot.number, len(files), sum(file.size for file in files), damaged)
+    if not (repair and damaged):
+        return report
+    if lost := [name for name in damaged if name.startswith("annotations/")]:
+        raise StoreError(f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it.")
+    repaired = _publish_over(store, snapshot.number, _without(manifest, set(damaged)), snapshot, "repair")
+    return report._replace(snapshot=repaired.number, repaired=True)
+
+
+def rollback(store: Store, number: int | None = None) -> Snapshot:
+    """Publish an earlier snapshot's state again: by default, the one before the newest."""
+    numbers = require_snapshots(store)
+    target = numbers[-1] - 1 if number is None else number
+    if target not in numbers:
+        raise UsageError(f"There is no snapshot {target} to return to: this store has 1 to {numbers[-1]}.")
+    # A gc announces itself before it reads the leases, so either it sees this lease or we see its own.
+    with hold_lease(store, target + 1):
+        if any(lease.live and lease.purpose == "gc" for lease in read_leases(store)):
+            raise RunError("`imshard gc` is running on this store. Roll back when it has finished.")
+        snapshot = read_snapshot(store, target)
+        damaged = _damaged(store, [snapshot.manifest]) or _damaged(store, read_manifest(store, snapshot).files())
+        if damaged:
+            raise StoreError(
+                f"Snapshot {target} is no longer whole: {damaged[0]} is damaged or was freed by gc. Choose another."
+            )
+        return _publish_over(store, numbers[-1], read_manifest(store, snapshot), snapshot, f"rollback to {target}")
+
+
+def collect_garbage(store: Store, *, keep_days: float = KEEP_DAYS, dry_run: bool = False) -> Collected:
+    """Delete what no recent snapshot, running writer or unfinished run can use."""
+    if keep_days < 0:
+        raise UsageError(f"The days to keep cannot be {keep_days}: give 0 or more.")
+    with hold_lease(store, require_snapshots(store)[-1] + 1, "gc"):
+        # In this order: a writer that starts after the leases are read builds on `newest` or later, and
+        # one that ended before is among the snapshots read next.
+        newest = require_snapshots(store)[-1]
+        leases = read_leases(store)
+        spared_from = min([newest + 1, *(lease.generation for lease in leases if lease.live)])
+        wanted = _names_in_use(store, spared_from - 1, time.time() - keep_days * 86400)
+        with store.access("clean", ""):
+            unused = [
+                entry
+                for folder in _WRITTEN_BY_RUNS
+                for entry in store.objects.list(folder)
+                if entry.name not in wanted
+                and (match := re.match(rf"{folder}/(\d{{8}})-[0-9a-f]{{16}}/", entry.name))
+                and int(match[1]) < spared_from
+            ]
+            expired = [lease.name for lease in leases if not lease.live]
+            with ThreadPoolExecutor(16) as pool:
+                list(pool.map(store.objects.delete, [] if dry_run else [entry.name for entry in unused] + expired))
+    return Collected(len(unused), sum(entry.size for entry in unused))
+
+
+def _names_in_use(store: Store, oldest_needed: int, cutoff: float) -> set[str]:
+    """The files of every snapshot from `oldest_needed` on, and of those that were the newest after `cutoff`."""
+    names: set[str] = set()
+    numbers = require_snapshots(store)
+    for number in reversed(numbers):
+        try:
+            snapshot = read_snapshot(store, number)
+            names.update(file.name for file in [snapshot.manifest, *read_manifest(store, snapshot).files()])
+        except StoreError as error:
+            # An older snapshot that is damaged, or that an earlier gc emptied, can no longer be opened.
+            if number == numbers[-1] or isinstance(error.__cause__, OSError):
+                raise
+            continue
+        if number <= oldest_needed and snapshot.created <= cutoff:
+            break
+    return names
+
+
+def _damaged(store: Store, files: Iterable[File]) -> list[str]:
+    def fault(file: File) -> str | None:
+        try:
+            store.verify(file)
+        except StoreError as error:
+            if isinstance(error.__cause__, OSError):  # A store that cannot be reached is not a damaged one.
+                raise
+            return file.name
+        return None
+
+    with ThreadPoolExecutor(8) as pool:
+        return [name for name in pool.map(fault, files) if name]
+
+
+def _without(manifest: Manifest, damaged: set[str]) -> Manifest:
+    """Drop damaged parts, and all that was fitted. The next run makes again whatever a manifest lacks."""
+
+    def whole(record: Record) -> bool:
+        return not any(file.name in damaged for file in record.files())
+
+    segments = [
+        segment.replace(
+            arrays={name: array for name, array in segment.arrays.items() if whole(array)},
+            tables={name: table for name, table in segment.tables.items() if whole(table)},
+        )
+        for segment in manifest.segments
+        if whole(segment.rows)
+    ]
+    return manifest.replace(
+        segments=tuple(segments),
+        columns={name: file for name, file in manifest.columns.items() if whole(file)},
+        lessons=tuple(filter(whole, manifest.lessons)),
+        models={name: model for name, model in manifest.models.items() if whole(model)},
+        tiers=(),
+        tables={name: file for name, file in manifest.tables.items() if whole(file)},
+    )
+
+
+def _publish_over(store: Store, newest: int, manifest: Manifest, like: Snapshot, action: str) -> Snapshot:
+    snapshot = publish(store, newest + 1, manifest, action=action, config=like.config, summary=Summary())
+    if snapshot is None:
+        raise RunError(f"Another run published snapshot {newest + 1} meanwhile. Look at `imshard status` and try again.")
+    return snapshot

@@ -1,0 +1,168 @@
+"""Named bytes in a folder or under a URL. Failures are OSError."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from imshard.locations import is_remote, to_native
+
+Chunks = Iterable[bytes | memoryview]
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+class Objects(Protocol):
+    def put(self, name: str, chunks: Chunks) -> None:
+        """Write durably. Readers see the whole object or none of it."""
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Write durably only if the name is free, and say whether it was."""
+
+    def get(self, name: str) -> bytes: ...
+
+    def stream(self, name: str) -> Iterator[bytes]: ...
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        """Everything below a folder, at any depth; nothing if there is no such folder."""
+
+    def delete(self, name: str) -> None:
+        """Remove an object if it exists."""
+
+
+def open_objects(location: str) -> Objects:
+    return RemoteObjects(location) if is_remote(location) else LocalObjects(Path(to_native(location)))
+
+
+@dataclass(frozen=True)
+class LocalObjects:
+    root: Path
+
+    def put(self, name: str, chunks: Chunks) -> None:
+        os.replace(self._stage(name, chunks), self.root / name)
+        _sync((self.root / name).parent)
+
+    def create(self, name: str, content: bytes) -> bool:
+        staged = self._stage(name, [content])
+        try:
+            os.link(staged, self.root / name)
+        except FileExistsError:
+            return False
+        finally:
+            staged.unlink()
+        _sync(staged.parent)
+        return True
+
+    def get(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def stream(self, name: str) -> Iterator[bytes]:
+        with (self.root / name).open("rb") as file:
+            yield from iter(lambda: file.read(8 << 20), b"")
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        for directory, _, names in os.walk(self.root / folder, onerror=_raise_unless_absent):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    path = Path(directory, name)
+                    facts = path.stat()
+                    yield Entry(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime)
+
+    def delete(self, name: str) -> None:
+        (self.root / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in Path(name).parents[:-2]:  # Top-level folders are shared with running writers.
+                (self.root / folder).rmdir()
+
+    def _stage(self, name: str, chunks: Chunks) -> Path:
+        staged = self.root / f"{name}.{secrets.token_hex(4)}.tmp"
+        _make_folder(staged.parent)
+        try:
+            with staged.open("xb") as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            staged.unlink(missing_ok=True)
+            raise
+        return staged
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+@dataclass(frozen=True)
+class RemoteObjects:
+    """Holds only a URL, so that a pickled store carries no credential. obstore loads on first use."""
+
+    root: str
+
+    def put(self, name: str, chunks: Chunks) -> None:
+        from imshard import remote
+
+        bucket, key = remote.connect(f"{self.root}/{name}")
+        with tempfile.TemporaryFile() as spool, remote.as_os_errors():
+            spool.writelines(chunks)
+            spool.seek(0)
+            bucket.put(key, spool, chunk_size=16 << 20, max_concurrency=4)
+
+    def create(self, name: str, content: bytes) -> bool:
+        from imshard import remote
+
+        bucket, key = remote.connect(f"{self.root}/{name}")
+        try:
+            with remote.as_os_errors():
+                bucket.put(key, content, mode="create")
+        except FileExistsError:
+            return self.get(name) == content  # A retried request may collide with its own first attempt.
+        return True
+
+    def get(self, name: str) -> bytes:
+        from imshard import remote
+
+        return remote.download(f"{self.root}/{name}")
+
+    def stream(self, name: str) -> Iterator[bytes]:
+        from imshard import remote
+
+        bucket, key = remote.connect(f"{self.root}/{name}")
+        with remote.as_os_errors():
+            yield from map(bytes, bucket.get(key).stream())
+
+    def list(self, folder: str) -> Iterator[Entry]:
+        from imshard import remote
+
+        for entry in remote.list_objects(f"{self.root}/{folder}"):
+            yield Entry(f"{folder}/{entry['path']}", entry["size"], entry["last_modified"].timestamp())
+
+    def delete(self, name: str) -> None:
+        from imshard import remote
+
+        bucket, key = remote.connect(f"{self.root}/{name}")
+        with suppress(FileNotFoundError), remote.as_os_errors():
+            bucket.delete(key)

@@ -1,0 +1,190 @@
+"""The frozen records that name a store's files. Their JSON is the store's format."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def files(self) -> Iterator["File"]:
+        """Every file that this record names, at any depth."""
+        for value in self.__dict__.values():
+            yield from _files(value)
+
+
+def _files(value: Any) -> Iterator["File"]:
+    if isinstance(value, Record):
+        yield from value.files()
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _files(each)
+
+
+def fingerprint(*values: Any) -> str:
+    """A short hash of plain values, the same in every process."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(values, sort_keys=True).encode())
+
+
+class File(Record):
+    name: str
+    size: int
+    checksum: str
+    """XXH3, 64 bits."""
+
+    @classmethod
+    def of(cls, name: str, content: bytes) -> Self:
+        return cls(name=name, size=len(content), checksum=xxhash.xxh3_64_hexdigest(content))
+
+    def files(self) -> Iterator["File"]:
+        yield self
+
+
+class Array(Record):
+    """A Zarr array of one uncompressed chunk, which can therefore be memory-mapped."""
+
+    chunk: File
+    dtype: str
+    shape: tuple[int, ...]
+
+    def metadata(self) -> tuple[str, bytes]:
+        """The name and content of the array's zarr.json."""
+        document = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": self.shape,
+            "data_type": self.dtype,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [max(1, n) for n in self.shape]}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": np.zeros((), self.dtype).item(),
+            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+        }
+        return f"{self.chunk.name.rpartition('/')[0]}/zarr.json", json.dumps(document).encode()
+
+    def files(self) -> Iterator[File]:
+        yield self.chunk
+        yield File.of(*self.metadata())
+
+
+class Source(Record):
+    number: int
+    location: str
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class Segment(Record):
+    """One shard's files. Each row of `rows` names its `slot`: its position in every array and table."""
+
+    number: int
+    rows: File
+    slots: int
+    indexed: int
+    failed: int
+    skipped: int
+    arrays: dict[str, Array] = {}
+    tables: dict[str, File] = {}
+
+    @property
+    def listed(self) -> int:
+        return self.indexed + self.failed + self.skipped
+
+
+class Described(Record):
+    """A descriptor as it was used: its options with any model's hash, and the key of its arrays."""
+
+    name: str
+    key: str
+    options: dict[str, Any]
+
+
+class Lesson(Record):
+    """A teacher's features for some images, which `rows` names by digest."""
+
+    key: str
+    rows: File
+    features: Array
+
+
+class Model(Record):
+    """Something fitted. `key` hashes the settings that it was fitted with."""
+
+    key: str
+    arrays: dict[str, Array]
+    facts: dict[str, Any] = {}
+
+
+class Tier(Record):
+    """A vector index over some segments, less the `dead` rows that have gone since it was built."""
+
+    key: str
+    kind: str
+    recall: float
+    last_segment: int
+    arrays: dict[str, Array]
+    codec: dict[str, Array]
+    vectors: Array
+    row_checks: Array
+    places: Array
+    dead: Array | None = None
+
+
+class Manifest(Record):
+    """Everything in one state of the collection."""
+
+    sources: tuple[Source, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    next_segment: int = 0
+    columns: dict[str, File] = {}
+    """The user's own columns, by the list or container that they came from."""
+    descriptors: tuple[Described, ...] = ()
+    lessons: tuple[Lesson, ...] = ()
+    models: dict[str, Model] = {}
+    tiers: tuple[Tier, ...] = ()
+    tables: dict[str, File] = {}
+
+    @property
+    def indexed(self) -> int:
+        return sum(segment.indexed for segment in self.segments)
+
+
+class Summary(Record):
+    """`listed` to `skipped` count files over the whole collection; the rest describe one run."""
+
+    snapshot: int = 0
+    listed: int = 0
+    indexed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    added: int = 0
+    changed: int = 0
+    moved: int = 0
+    removed: int = 0
+    decoded: int = 0
+    reread: int = 0
+    resumed: int = 0
+    """Images whose features an interrupted run had already stored."""
+    refit: str | None = None
+    """Why the projection was fitted in this run."""
+    seconds: float = 0
+    stages: dict[str, float] = {}
+
+
+class Snapshot(Record):
+    number: int
+    created: float
+    """Seconds since 1970."""
+    action: str
+    config: dict[str, Any]
+    summary: Summary
+    manifest: File

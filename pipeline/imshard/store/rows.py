@@ -1,0 +1,122 @@
+"""A segment's rows: one for each listed file, whether or not it was indexed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.store.files import Store
+from imshard.store.records import Segment
+
+Result = TypeVar("Result")
+
+INDEXED, SKIPPED = "indexed", "skipped"
+TRANSIENT = ("missing", "unreadable")
+"""Failures of I/O, which say nothing about the file. Every run tries them again."""
+
+ROWS = pa.schema(
+    [
+        ("path", pa.large_string()),
+        ("source", pa.int32()),
+        ("container", pa.dictionary(pa.int32(), pa.string())),
+        ("offset", pa.int64()),
+        ("size", pa.int64()),
+        ("stamp", pa.int64()),
+        ("status", pa.string()),
+        ("reason", pa.string()),
+        ("id", pa.int64()),
+        ("digest", pa.binary(16)),
+        ("slot", pa.int32()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("format", pa.string()),
+        *((name, pa.float32()) for name in ("blur", "darkness", "glare", "emptiness")),
+    ]
+)
+WHEREABOUTS = ("path", "source", "container", "offset", "size", "stamp")
+"""The columns that say where a file is and whether it has changed."""
+
+_SLOT_BITS = 24
+
+
+def place_of(segment: int, slots: NDArray[Any]) -> NDArray[np.int64]:
+    """A place is a segment's number and a slot in one integer. Its features never change."""
+    return (np.int64(segment) << _SLOT_BITS) | slots.astype(np.int64)
+
+
+def split_places(places: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Segment numbers and slots."""
+    return places >> _SLOT_BITS, places & ((1 << _SLOT_BITS) - 1)
+
+
+def conform(table: pa.Table, schema: pa.Schema = ROWS) -> pa.Table:
+    """The table in the given schema, with nulls for the columns that it lacks."""
+    present = set(table.column_names)
+    columns = [table[field.name] if field.name in present else pa.nulls(len(table), field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def has_status(table: pa.Table, *statuses: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(table["status"], pa.array(statuses, pa.string())))
+
+
+def write_rows(store: Store, folder: str, rows: pa.Table, segment: Segment | None = None) -> Segment:
+    """Store `rows` as those of `segment`, or of a new segment that has no number yet."""
+    indexed, skipped = int(has_status(rows, INDEXED).sum()), int(has_status(rows, SKIPPED).sum())
+    rows = rows.set_column(2, "container", rows["container"].cast(pa.string()).dictionary_encode())  # Drops unused names.
+    facts: dict[str, Any] = {
+        "rows": store.write_table(f"{folder}/rows", rows),
+        "indexed": indexed,
+        "skipped": skipped,
+        "failed": len(rows) - indexed - skipped,
+    }
+    return segment.replace(**facts) if segment else Segment(number=-1, slots=len(rows), **facts)
+
+
+def read_rows(store: Store, segment: Segment, columns: Sequence[str], *, indexed: bool = True) -> pa.Table:
+    """Some columns of a segment's indexed rows, or of all its rows, with each row's `place`."""
+    mixed = indexed and segment.indexed < segment.listed
+    table = store.read_table(segment.rows, list({*columns, "slot", *(["status"] if mixed else [])}))
+    if mixed:
+        table = table.filter(has_status(table, INDEXED))
+    return table.select(columns).append_column("place", pa.array(place_of(segment.number, table["slot"].to_numpy())))
+
+
+def gather_rows(store: Store, segments: Sequence[Segment], columns: Sequence[str], *, indexed: bool = True) -> pa.Table:
+    """`read_rows` over many segments, in order of place."""
+    wanted = [segment for segment in segments if segment.indexed or not indexed]
+    empty = ROWS.empty_table().select(columns).append_column("place", pa.array([], pa.int64()))
+    tables = each_segment(store, wanted, lambda segment: read_rows(store, segment, columns, indexed=indexed))
+    return pa.concat_tables([empty, *tables])
+
+
+def each_segment(store: Store, segments: Sequence[Segment], read: Callable[[Segment], Result]) -> Iterator[Result]:
+    """Read something small from each segment, in order, overlapping the waits of a remote store."""
+    with ThreadPoolExecutor(16) as pool:
+        yield from (pool.map if store.remote else map)(read, segments)
+
+
+def by_segment(places: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
+    """For each segment among `places`: its number, the positions of its places, and their slots."""
+    numbers, slots = split_places(places)
+    order = np.argsort(numbers, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []:
+        yield int(numbers[positions[0]]), positions, slots[positions]
+
+
+def rows_at(store: Store, segments: Sequence[Segment], places: NDArray[np.int64], columns: Sequence[str]) -> pa.Table:
+    """The indexed rows at `places`, in that order."""
+    numbers = set(split_places(places)[0].tolist())
+    wanted = pa.array(places)
+
+    def read(segment: Segment) -> pa.Table:
+        rows = read_rows(store, segment, columns)
+        return rows.filter(np.isin(rows["place"].to_numpy(), places))
+
+    tables = each_segment(store, [segment for segment in segments if segment.number in numbers], read)
+    found = pa.concat_tables([gather_rows(store, [], columns), *tables])
+    return found.take(pc.index_in(wanted, found["place"]))

@@ -1,0 +1,71 @@
+"""Rows of stored arrays, named by place: small enough to hand to a task, which then loads them itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.store.files import Store
+from imshard.store.records import Array, Segment
+from imshard.store.rows import by_segment, gather_rows
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Calling it gives the rows at some places, with the named arrays side by side."""
+
+    store: Store
+    pieces: tuple[tuple[tuple[Array, ...], NDArray[np.int64], NDArray[np.int64]], ...]
+    """For each segment: its arrays, positions in the result, and slots."""
+
+    @classmethod
+    def of(cls, store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64]) -> Self:
+        numbered = {segment.number: segment for segment in segments}
+        pieces = [
+            (tuple(numbered[number].arrays[name] for name in names), positions, slots)
+            for number, positions, slots in by_segment(places)
+        ]
+        return cls(store, tuple(pieces))
+
+    def __len__(self) -> int:
+        return sum(len(slots) for _, _, slots in self.pieces)
+
+    @property
+    def width(self) -> int:
+        return sum(array.shape[1] for array in self.pieces[0][0])
+
+    def __call__(self) -> NDArray[Any]:
+        dtype = np.result_type(*(array.dtype for array in self.pieces[0][0]))
+        rows = np.empty((len(self), self.width), dtype)
+        for arrays, positions, slots in self.pieces:
+            start = 0
+            for array in arrays:
+                rows[positions, start : start + array.shape[1]] = self.store.read_array(array)[slots]
+                start += array.shape[1]
+        return rows
+
+
+def blocks_of(
+    store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64], rows: int
+) -> list[Selection]:
+    """Consecutive selections of a fixed length, so that sums over them do not depend on the size of shards."""
+    return [Selection.of(store, segments, names, places[start : start + rows]) for start in range(0, len(places), rows)]
+
+
+def live_places(store: Store, segments: Sequence[Segment]) -> NDArray[np.int64]:
+    """The place of every indexed image, ascending."""
+    return np.asarray(gather_rows(store, segments, [])["place"])
+
+
+def sample_places(store: Store, segments: Sequence[Segment], count: int, seed: int) -> NDArray[np.int64]:
+    """At most `count` places, ascending. Content decides, so the choice depends on neither names nor shards."""
+    if sum(segment.indexed for segment in segments) <= count:
+        return live_places(store, segments)
+    rows = gather_rows(store, segments, ["digest"])
+    digests = rows["digest"].combine_chunks()
+    hashes = np.frombuffer(digests.buffers()[1], np.uint64)[: 2 * len(digests) : 2] * np.uint64(2 * seed + 1)
+    limit = np.partition(hashes, count - 1)[count - 1]
+    below, tied = np.flatnonzero(hashes < limit), np.flatnonzero(hashes == limit)
+    return np.asarray(rows["place"])[np.sort(np.concatenate([below, tied[: count - len(below)]]))]
