@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from imshard.errors import UsageError
 from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
-from imshard.learn.spans import Block, Loader, block_length, join_spans
+from imshard.learn.spans import Block, Loader, as_floats, block_length, join_spans, working_dtype
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -105,6 +105,23 @@ def _dask_blocks(array: Array) -> RowBlocks:
 
 def _compute_chunk(array: Array, number: int) -> NDArray:
     return array.blocks[number].compute()
+
+
+def mapped(rows: RowBlocks, function: Callable[[NDArray], NDArray]) -> RowBlocks:
+    """The same rows with `function`, which keeps their shape, applied as they are loaded."""
+    array = rows._dask_array
+    if array is not None:
+        array = array.map_blocks(partial(_apply, function), meta=np.empty((0, 0), working_dtype(array.dtype)))
+    loaders = [partial(_load_and_apply, function, load) for load in rows.loaders]
+    return replace(rows, loaders=loaders, _dask_array=array, _runner=None)
+
+
+def _apply(function: Callable[[NDArray], NDArray], rows: NDArray) -> NDArray:
+    return function(as_floats(rows))
+
+
+def _load_and_apply(function: Callable[[NDArray], NDArray], load: Loader) -> NDArray:
+    return _apply(function, load())
 
 
 def add(first: Any, second: Any) -> Any:
