@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import cv2
@@ -25,8 +25,13 @@ class Silhouette:
     """(SIDE, SIDE): 1 on every piece of the figure, 0 on the ground."""
     moments: dict[str, float]
     """The mask's moments, under OpenCV's names."""
-    outline: NDArray[np.int32]
-    """(points, 2): x and y of each pixel round the outside of the largest piece."""
+
+    @cached_property
+    def outline(self) -> NDArray[np.int32]:
+        """(points, 2): x and y of each pixel round the outside of the largest piece."""
+        outlines = cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+        largest = max(outlines, key=lambda points: cv2.contourArea(points) + len(points) / 2)
+        return np.asarray(largest, np.int32).reshape(-1, 2)
 
     def canvas(self) -> NDArray[np.float32]:
         """(CANVAS, CANVAS) coverage in 0..1, centred on the centroid and reaching two radii of gyration each way."""
@@ -72,6 +77,4 @@ def _silhouette(content: bytes) -> Silhouette:
         mask ^= 1
     if not cv2.countNonZero(mask):  # A flat picture is all figure, which spares every descriptor a special case.
         mask[:] = 1
-    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    outline = max(outlines, key=lambda points: cv2.contourArea(points) + len(points) / 2)
-    return Silhouette(grey, mask, cv2.moments(mask), np.asarray(outline, np.int32).reshape(-1, 2))
+    return Silhouette(grey, mask, cv2.moments(mask))
