@@ -1,65 +1,178 @@
-"""The index as callers see it."""
+"""The index as callers see it: building, searching, saving."""
 
 from collections.abc import Mapping
-from typing import Any
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
-import faiss
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from imshard.errors import StoreError, UsageError
+from imshard.neighbours import files
 from imshard.neighbours.codec import Codec
+from imshard.neighbours.exact import scan
+from imshard.neighbours.lists import FILTER_BOOST, Effort, InvertedLists
+from imshard.neighbours.rows import Rows, blocks, narrow, unit_rows, widen
 from imshard.neighbours.selection import Selection
+from imshard.neighbours.tuning import tune
+
+EXACT_ROWS = 8192  # Brute force over this many rows takes well under a millisecond.
+MOSTLY_ALLOWED = 0.98
 
 
 class VectorIndex:
-    kind = "exact"
-    recall = 1.0
+    """Nearest neighbours among unit-length vectors. Make one with `build`, `assemble`, `from_arrays` or `load`.
 
-    def __init__(self, codec: Codec, vectors: Any, ids: Any) -> None:
-        self.codec, self.vectors, self.ids = codec, vectors, ids
+    `vectors` (float16) and `ids` are indexed by row. `recall` is the recall@10 measured when the index was built.
+    An index never changes, and threads may share it.
+    """
 
-    def __len__(self) -> int:
-        return self.vectors.shape[0]
+    def __init__(self, arrays: Mapping[str, NDArray], vectors: Rows, ids: Rows) -> None:
+        self.codec, self.vectors, self.ids = Codec.from_arrays(arrays), vectors, ids
+        self._tuning = np.array(arrays["tuning"], np.float64)
+        count, probes, depth, self.recall = self._tuning.tolist()
+        self._count, self._effort = int(count), Effort(int(probes), int(depth))
+        if tuple(vectors.shape) != (self._count, self.codec.width) or tuple(ids.shape) != (self._count,):
+            raise StoreError(
+                f"The index is of {self._count} vectors of {self.codec.width} dimensions, but was given vectors of "
+                f"shape {vectors.shape} and ids of shape {ids.shape}."
+            )
+        self._lists = InvertedLists(self.codec, arrays) if probes else None
 
     @classmethod
-    def build(cls, X: Any, ids: Any = None, *, recall: float = 0.95, seed: int = 0) -> "VectorIndex":
-        return cls(Codec(), np.asarray(X[:], np.float16), np.arange(len(X)) if ids is None else np.asarray(ids))
+    def build(cls, X: Any, ids: ArrayLike | None = None, *, recall: float = 0.95, seed: int = 0) -> Self:
+        """Index unit rows (n, d): a NumPy, Zarr or Dask array, or anything else that can be sliced.
+
+        `ids` (n,) are numbers or strings, and default to row numbers. `recall` is the target for recall@10.
+        """
+        _check_target(recall)
+        source = X if hasattr(X, "shape") else unit_rows(X, "vectors")
+        if len(source.shape) != 2 or 0 in source.shape:
+            raise UsageError(f"vectors must have the shape (rows, dimensions), both at least 1, not {source.shape}.")
+        count, width = source.shape
+        ids = np.arange(count) if ids is None else _checked_ids(ids, count)
+        halves = (narrow(unit_rows(source[part], "vectors", first_row=part.start)) for part in blocks(count, width))
+        vectors = np.concatenate(list(halves)) if count <= EXACT_ROWS else files.spill(halves, width)
+        sample = np.random.default_rng(seed).choice(count, Codec.sample_size(count), replace=False)
+        codec = Codec.train(widen(vectors[np.sort(sample)]), count, seed=seed)
+        return cls.assemble(codec, codec.encode(vectors), vectors, ids, recall=recall, seed=seed)
 
     @classmethod
     def assemble(
         cls,
         codec: Codec,
         encoded: Mapping[str, NDArray],
-        vectors: Any,
-        ids: Any,
+        vectors: Rows,
+        ids: Rows,
         *,
         recall: float = 0.95,
         seed: int = 0,
-    ) -> "VectorIndex":
-        return cls(codec, vectors, ids)
+    ) -> Self:
+        """Merge what `codec.encode` gave for `vectors` (float16, never copied whole), and tune to `recall`."""
+        _check_target(recall)
+        count = vectors.shape[0]
+        arrays = {**codec.arrays(), "tuning": np.array([count, 0, 0, 1.0])}
+        if count > EXACT_ROWS and recall < 1:
+            if (lengths := {len(array) for array in encoded.values()}) != {count}:
+                raise UsageError(f"There are {count} vectors, but the encoded arrays have {sorted(lengths)} rows.")
+            lists = InvertedLists.merge(codec, encoded)
+            effort, measured = tune(lists, vectors, target=recall, seed=seed)
+            arrays |= {**lists.arrays, "tuning": np.array([count, effort.probes, effort.depth, measured])}
+        return cls(arrays, vectors, ids)
 
     def arrays(self) -> dict[str, NDArray]:
-        return self.codec.arrays()
+        """Everything but the vectors and ids, as plain numeric arrays. None is empty."""
+        return {**self.codec.arrays(), **(self._lists.arrays if self._lists else {}), "tuning": self._tuning}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray], vectors: Any, ids: Any) -> "VectorIndex":
-        return cls(Codec.from_arrays(arrays), vectors, ids)
+    def from_arrays(cls, arrays: Mapping[str, NDArray], vectors: Rows, ids: Rows) -> Self:
+        """The inverse of `arrays`. Memory maps are searched where they lie, if they are aligned to 32 bytes."""
+        return cls(arrays, vectors, ids)
 
-    def select(self, allowed: NDArray) -> Selection:
-        return Selection(np.flatnonzero(allowed))
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the index, with its vectors and ids, as one file."""
+        files.write(Path(path), {**self.arrays(), "vectors": self.vectors, "ids": self.ids})
 
-    def search(self, queries: Any, k: int = 10, *, exact: bool = False, allowed: Any = None) -> tuple[NDArray, NDArray]:
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Memory-map a file that `save` wrote."""
+        arrays = files.read(Path(path))
+        return cls(arrays, arrays["vectors"], arrays["ids"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.arrays(), self.vectors, self.ids)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def kind(self) -> str:
+        if self._lists is None:
+            return "exact"
+        return (
+            f"inverted lists of {self.codec.code_bytes}-byte codes "
+            f"(probes {self._effort.probes} of {len(self._lists.sizes)}, re-scores {self._effort.depth})"
+        )
+
+    def select(self, allowed: ArrayLike) -> Selection:
+        """Prepare a boolean mask (n,) once, to pass as `allowed` to many searches of this index."""
+        mask = np.array(allowed)
+        if mask.dtype != bool or mask.shape != (len(self),):
+            raise UsageError(
+                f"allowed must be {len(self)} booleans, one a row, not {mask.dtype} of shape {mask.shape}."
+            )
+        return Selection(mask, self, self._lists.allowed_sizes(mask) if self._lists else np.empty(0, np.int64))
+
+    def search(
+        self, queries: ArrayLike, k: int = 10, *, exact: bool = False, allowed: ArrayLike | Selection | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """The ids and float32 similarities of each query's nearest rows, best first, both (q, min(k, rows allowed)).
+
+        `queries` are unit rows (q, d), or one vector (d,). `allowed` is a boolean mask over the rows, or the result of
+        `select`. It filters before the search. `exact` compares with every allowed row.
+        """
         rows, similarity = self.search_rows(queries, k, exact=exact, allowed=allowed)
         return self.ids[rows.ravel()].reshape(rows.shape), similarity
 
     def search_rows(
-        self, queries: Any, k: int = 10, *, exact: bool = False, allowed: Any = None
+        self, queries: ArrayLike, k: int = 10, *, exact: bool = False, allowed: ArrayLike | Selection | None = None
     ) -> tuple[NDArray, NDArray]:
-        if not isinstance(allowed, Selection):
-            allowed = self.select(np.ones(len(self), bool) if allowed is None else allowed)
-        queries = np.atleast_2d(np.asarray(queries, np.float32))
-        k = min(k, len(allowed.rows))
-        if not k:
-            return np.empty((len(queries), 0), np.int64), np.empty((len(queries), 0), np.float32)
-        distances, found = faiss.knn(queries, self.vectors[allowed.rows].astype(np.float32), k)
-        return allowed.rows[found], 1 - distances / 2
+        """Like `search`, but gives int64 row numbers."""
+        queries = unit_rows(queries, "queries", width=self.codec.width)
+        if not isinstance(k, int | Integral) or k < 1:
+            raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
+        selection = None if allowed is None else self._selection(allowed)
+        count = self._count if selection is None else selection.count
+        k = min(int(k), count)
+        if not k or not len(queries):
+            return np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
+        effort = self._effort.for_k(k)
+        if count < MOSTLY_ALLOWED * self._count:
+            effort = Effort(effort.probes, FILTER_BOOST * effort.depth)
+        if exact or self._lists is None or count <= max(EXACT_ROWS, 4 * effort.depth):
+            rows, distances = scan(queries, self.vectors, k, None if selection is None else selection.rows)
+        else:
+            rows, distances = self._lists.search(queries, self.vectors, k, effort, selection)
+        return rows, 1 - distances / 2
+
+    def _selection(self, allowed: ArrayLike | Selection) -> Selection | None:
+        selection = allowed if isinstance(allowed, Selection) else self.select(allowed)
+        if selection.owner is not self:
+            raise UsageError("allowed was prepared by another index. Call select() on this one.")
+        return None if selection.count == self._count else selection
+
+
+def _check_target(recall: float) -> None:
+    if not 0 < recall <= 1:
+        raise UsageError(f"recall must be above 0 and at most 1, not {recall}.")
+
+
+def _checked_ids(values: ArrayLike, count: int) -> NDArray:
+    ids = np.array(values)
+    if ids.dtype.hasobject:
+        ids = np.array(ids.tolist())
+    if ids.dtype.hasobject or ids.shape != (count,):
+        raise UsageError(f"ids must be {count} numbers or strings, one a row, not {ids.dtype} of shape {ids.shape}.")
+    return ids

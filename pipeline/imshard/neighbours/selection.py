@@ -1,12 +1,22 @@
 """The rows that a search may return."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
+import faiss
+import numpy as np
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True)
 class Selection:
-    """A mask prepared by `VectorIndex.select`."""
+    """A mask prepared by `VectorIndex.select`, so that searches with it make no pass over the rows."""
 
-    rows: NDArray
+    def __init__(self, mask: NDArray, owner: object, list_sizes: NDArray) -> None:
+        self.mask = mask
+        self.owner = owner
+        self.list_sizes = list_sizes  # Allowed rows in each of the index's lists.
+        self.count = int(np.count_nonzero(mask))
+        self.selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))
+
+    @cached_property
+    def rows(self) -> NDArray:
+        return np.flatnonzero(self.mask)

@@ -1,0 +1,43 @@
+"""True distances to stored vectors: over all rows, or over each query's candidates.
+
+Rows are ranked by squared distance, which for unit vectors is 2 - 2 * inner product. Rounding to float16 changes a
+row's length, so by inner product a near copy could outrank the row itself. By distance it cannot.
+"""
+
+import faiss
+import numpy as np
+from faiss import swig_ptr
+from numpy.typing import NDArray
+
+from imshard.neighbours.rows import Rows, blocks, in_blocks, widen
+
+
+def scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None = None) -> tuple[NDArray, NDArray]:
+    """The nearest `k` of `rows` (default: all), as int64 rows and float32 squared distances, both (q, k)."""
+    return in_blocks(lambda part: _scan(queries[part], vectors, k, rows), len(queries), max(k, 256))
+
+
+def rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tuple[NDArray, NDArray]:
+    """Like `scan`, over each query's own rows. `candidates` is int64 (q, depth), with depth >= k."""
+    load = candidates.shape[1] * queries.shape[1]
+    return in_blocks(lambda part: _rescore(queries[part], vectors, k, candidates[part]), len(queries), load)
+
+
+def _scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None) -> tuple[NDArray, NDArray]:
+    best = faiss.ResultHeap(len(queries), k)
+    for block in blocks(vectors.shape[0] if rows is None else len(rows), vectors.shape[1]):
+        stored = widen(vectors[block if rows is None else rows[block]])
+        distances, found = faiss.knn(queries, stored, min(k, len(stored)))
+        best.add_result(distances, found + block.start)
+    best.finalize()
+    return best.I if rows is None else rows[best.I], best.D
+
+
+def _rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tuple[NDArray, NDArray]:
+    (count, depth), width = candidates.shape, queries.shape[1]
+    rows = candidates.ravel()
+    stored, places = widen(vectors[rows]), np.arange(len(rows))
+    distances, found = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
+    inputs = swig_ptr(queries), swig_ptr(stored), swig_ptr(places)
+    faiss.knn_L2sqr_by_idx(*inputs, width, count, len(rows), depth, k, swig_ptr(distances), swig_ptr(found), depth)
+    return rows[found], distances

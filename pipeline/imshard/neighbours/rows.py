@@ -1,0 +1,75 @@
+"""Rows of vectors: checking them, reading them in blocks, and converting between float32 and float16."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import faiss
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from imshard.errors import UsageError
+
+BLOCK_VALUES = 1 << 20  # A block of float32 then stays in the processor's cache.
+SQUARED_LENGTH_TOLERANCE = 0.02  # Admits rows that were normalised in half precision.
+
+
+class Rows(Protocol):
+    """An array, a memory map or a reader. It is indexed only by a slice or by a 1-D array of row numbers."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Cut `count` rows of `width` values into slices of bounded size."""
+    step = max(1, BLOCK_VALUES // width)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def in_blocks(search: Callable[[slice], tuple[NDArray, NDArray]], count: int, width: int) -> tuple[NDArray, NDArray]:
+    """Call `search` on each of `blocks(count, width)`, and join the rows and the distances that it returns."""
+    if count * width <= BLOCK_VALUES:
+        return search(slice(count))
+    rows, distances = zip(*map(search, blocks(count, width)), strict=True)
+    return np.concatenate(rows), np.concatenate(distances)
+
+
+def unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_row: int = 0) -> NDArray:
+    """Return `values` as contiguous float32 (n, d), or say which row is not a unit vector of this width."""
+    try:
+        rows = np.ascontiguousarray(values, np.float32)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must be an array of numbers: {error}") from error
+    if rows.ndim == 1:
+        rows = rows[None]
+    if rows.ndim != 2:
+        raise UsageError(f"{name} must have the shape (rows, dimensions), not {rows.shape}.")
+    if width is not None and rows.shape[1] != width:
+        raise UsageError(f"{name} have {rows.shape[1]} dimensions, but the index has {width}.")
+    good = abs(np.vecdot(rows, rows) - 1) <= SQUARED_LENGTH_TOLERANCE
+    if np.count_nonzero(good) < len(rows):
+        row = int(good.argmin())
+        if not np.isfinite(rows[row]).all():
+            raise UsageError(f"Row {first_row + row} of the {name} holds NaN or infinity.")
+        raise UsageError(
+            f"Row {first_row + row} of the {name} has length {np.linalg.norm(rows[row]):.4g}, not 1. "
+            "Divide each row by its length."
+        )
+    return rows
+
+
+def widen(halves: NDArray) -> NDArray:
+    """float16 to float32, several times faster than NumPy's cast."""
+    halves = np.ascontiguousarray(halves, np.float16)
+    singles = np.empty(halves.shape, np.float32)
+    faiss.fp16_to_fp32(halves.size, faiss.swig_ptr(halves.view(np.uint16)), faiss.swig_ptr(singles))
+    return singles
+
+
+def narrow(singles: NDArray) -> NDArray:
+    """float32 (n, d) to float16, rounded as NumPy's cast rounds and several times faster."""
+    return (
+        faiss.ScalarQuantizer(singles.shape[1], faiss.ScalarQuantizer.QT_fp16).compute_codes(singles).view(np.float16)
+    )
