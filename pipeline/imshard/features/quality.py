@@ -27,7 +27,7 @@ def measure_quality(pixels: NDArray[np.uint8]) -> tuple[float, float, float, flo
     """
     step = max(1, len(pixels) // _ROWS)
     rows = pixels[step // 2 :: step]
-    grey = cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY) if rows.ndim == 3 else rows
+    grey = np.asarray(cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY), np.uint8) if rows.ndim == 3 else rows
     up_to = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum(dtype=np.float64) / grey.size
     darkness = 1 - int(up_to.searchsorted(0.95)) / 255
     emptiness = max(up_to[_ONE_TONE - 1], (up_to[_ONE_TONE:] - up_to[:-_ONE_TONE]).max())

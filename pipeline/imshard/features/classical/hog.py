@@ -37,8 +37,10 @@ class OrientedGradients(Descriptor):
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         across = self.side // self.cell
         cells = np.zeros((len(pixels), across, across, self.orientations), np.float32)
-        _sum_cells(np.require(pixels, requirements="CW"), self.cell, _orientation_bins(self.orientations), cells)
-        windows = sliding_window_view(cells / self.cell**2, (2, 2), axis=(1, 2))  # type: ignore[call-overload]
+        # Read-only or strided pixels would compile a second kernel.
+        _sum_cells(pixels.copy(), self.cell, _orientation_bins(self.orientations), cells)
+        cells /= self.cell**2
+        windows = sliding_window_view(cells, (2, 2), axis=(1, 2))
         blocks = np.moveaxis(windows, 3, 5).reshape(len(pixels), -1, 4 * self.orientations)
         return _unit(np.minimum(_unit(blocks), _CLIP)).reshape(len(pixels), -1)
 

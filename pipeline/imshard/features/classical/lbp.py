@@ -35,7 +35,7 @@ class LocalBinaryPatterns(Descriptor):
         return View(_SIDE, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        flat = np.require(pixels.reshape(len(pixels), -1), requirements="CW")
+        flat = pixels.reshape(len(pixels), -1).copy()  # Read-only or strided pixels would compile a second kernel.
         return np.sqrt(np.hstack([self._shares(flat, radius) for radius in self.radii]), dtype=np.float32)
 
     def _shares(self, flat: NDArray[np.uint8], radius: int) -> NDArray[np.float64]:

@@ -18,4 +18,4 @@ class Pixels(Descriptor):
         return View(self.side, self.colour)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        return pixels.reshape(len(pixels), -1) / np.float32(255)
+        return np.divide(pixels.reshape(len(pixels), -1), 255, dtype=np.float32)

@@ -42,7 +42,7 @@ class Silhouette:
         scale, middle = CANVAS / (2 * gyration), CANVAS - 0.5
         placing = np.array([[scale, 0, middle - scale * x], [0, scale, middle - scale * y]])
         large = cv2.warpAffine(self.mask * 255, placing, (2 * CANVAS, 2 * CANVAS))
-        return cv2.resize(large, (CANVAS, CANVAS), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+        return np.divide(cv2.resize(large, (CANVAS, CANVAS), interpolation=cv2.INTER_AREA), 255, dtype=np.float32)
 
 
 class ShapeDescriptor(Descriptor):

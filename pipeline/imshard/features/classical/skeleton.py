@@ -22,7 +22,7 @@ class SkeletonStatistics(ShapeDescriptor):
         mask = np.pad(shape.mask[top : top + height, left : left + width], 1)
         skeleton = skeletonize(mask).astype(np.uint8)
         crowding = cv2.boxFilter(skeleton, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT) * skeleton
-        ends = np.count_nonzero(crowding == 2)
+        ends = int(np.count_nonzero(crowding == 2))
         forks = cv2.connectedComponents((crowding > 3).astype(np.uint8))[0] - 1
         holes = cv2.connectedComponents(1 - mask, connectivity=4)[0] - 2
         thickness = 2 * cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_5)[skeleton > 0]

@@ -26,7 +26,7 @@ class WaveletEnergies(Descriptor):
         energies = []
         for _ in range(self.levels):
             sums, steps = smooth[:, ::2] + smooth[:, 1::2], smooth[:, ::2] - smooth[:, 1::2]
-            smooth = (sums[..., ::2] + sums[..., 1::2]) / 4
+            smooth = (sums[..., ::2] + sums[..., 1::2]) * np.float32(0.25)
             bands = (
                 steps[..., ::2] + steps[..., 1::2],
                 sums[..., ::2] - sums[..., 1::2],
