@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.features.neural.graph import FLOAT, RUNTIME, Graph, quantise_weights
+from imshard.features.neural.graph import FLOAT, RUNTIME, Graph
 from imshard.features.neural.network import IMAGENET_MEAN, IMAGENET_STD
+from imshard.features.neural.quantise import steps_of
 
 Floats = NDArray[np.float32]
 Weights = Mapping[str, Floats]
@@ -79,5 +80,6 @@ def _scaled_linear(graph: Graph, weights: Weights, name: str, value: str, gain: 
 
 
 def _linear(graph: Graph, value: str, matrix: Floats, bias: Floats) -> str:
-    codes, steps = quantise_weights(matrix)
+    steps = steps_of(matrix)
+    codes = np.rint(matrix / steps[:, None]).astype(np.int8)
     return graph.add("DynamicQuantizeMatMul", value, np.ascontiguousarray(codes.T), steps, "", bias, domain=RUNTIME)

@@ -42,13 +42,3 @@ class Graph:
             return operand
         self._constants.append(numpy_helper.from_array(np.asarray(operand), f"constant{len(self._constants)}"))
         return self._constants[-1].name
-
-
-def quantise_weights(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Integer codes, and the step of each output channel (the first axis).
-
-    Without VNNI, x86 adds two neighbouring products in 16 bits. Codes within 64 cannot overflow that.
-    """
-    rows = weights.reshape(len(weights), -1)
-    steps = np.maximum(np.abs(rows).max(axis=1), np.float32(1e-12)) / 64
-    return np.rint(rows / steps[:, None]).astype(np.int8).reshape(weights.shape), steps

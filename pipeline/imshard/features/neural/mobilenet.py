@@ -11,12 +11,13 @@ from imshard.features.neural.network import BuiltNetwork
 
 
 class MobileNet(BuiltNetwork):
-    """The square roots of MobileNetV4-Conv-Small's 960 pooled features, then its 1,280 head features."""
+    """MobileNetV4-Conv-Small on 8-bit integers: its 1,280 head features at unit length, then 640 of layout."""
 
-    batch: ClassVar[int] = 4
+    version: ClassVar[int] = 2
+    batch: ClassVar[int] = 8
 
     model: str = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-    size: int = Field(192, ge=32, le=1024)
+    size: int = Field(192, ge=96, le=1024, multiple_of=4)
 
     def build(self, weights: Mapping[str, NDArray[np.float32]]) -> bytes:
         from imshard.features.neural.mobilenet_graph import build_graph

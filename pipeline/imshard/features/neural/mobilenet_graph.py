@@ -1,76 +1,57 @@
-"""MobileNetV4-Conv-Small as an ONNX graph, from the tensors that timm publishes."""
-
-from collections.abc import Mapping
-from typing import NamedTuple
+"""The `mobilenet` descriptor's ONNX graph: what a picture shows, and roughly where."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.features.neural.graph import FLOAT, Graph
-from imshard.features.neural.network import IMAGENET_MEAN, IMAGENET_STD
+from imshard.features.neural.graph import RUNTIME, Graph
+from imshard.features.neural.integer_trunk import ONE, Coded, add_trunk, integers
+from imshard.features.neural.mobilenet_layers import Layer, Weights, read_top, read_trunk
 
-Weights = Mapping[str, NDArray[np.float32]]
-
-
-class Layer(NamedTuple):
-    """A convolution with its batch normalisation folded in."""
-
-    kernel: NDArray[np.float32]
-    bias: NDArray[np.float32]
-    stride: int
-    relu: bool
-
-    @property
-    def attributes(self) -> dict[str, object]:
-        channels, inputs, side, _ = self.kernel.shape
-        return {"strides": [self.stride] * 2, "pads": [side // 2] * 4, "group": channels if inputs == 1 else 1}
-
-
-class Stage(NamedTuple):
-    layers: list[Layer]
-    skip: bool = False
-
-
-def fold(weights: Weights, convolution: str, norm: str, *, stride: int = 1, relu: bool = True) -> Layer:
-    gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + np.float32(1e-5))
-    bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-    return Layer(weights[f"{convolution}.weight"] * gain[:, None, None, None], bias, stride, relu)
-
-
-def read_stages(weights: Weights) -> list[Stage]:
-    stem = fold(weights, "conv_stem", "bn1", stride=2)
-    stem = stem._replace(kernel=stem.kernel / (255 * np.array(IMAGENET_STD, np.float32))[:, None, None])
-    stages = [Stage([stem])]
-    for name, stride in (("0.0", 2), ("0.1", 1), ("1.0", 2), ("1.1", 1)):
-        stages.append(Stage([fold(weights, f"blocks.{name}.conv", f"blocks.{name}.bn1", stride=stride)]))
-    for group in (2, 3):
-        for number in range(6):
-            layers = []
-            for part in ("dw_start", "pw_exp", "dw_mid", "pw_proj"):
-                name = f"blocks.{group}.{number}.{part}"
-                if part.startswith("pw") or f"{name}.conv.weight" in weights:
-                    stride = 2 if number == 0 and part == "dw_mid" else 1
-                    relu = part in ("pw_exp", "dw_mid")
-                    layers.append(fold(weights, f"{name}.conv", f"{name}.bn", stride=stride, relu=relu))
-            stages.append(Stage(layers, skip=number > 0))
-    return [*stages, Stage([fold(weights, "blocks.4.0.conv", "blocks.4.0.bn1")])]
-
-
-def convolve(graph: Graph, value: str, layer: Layer) -> str:
-    value = graph.add("Conv", value, layer.kernel, layer.bias, **layer.attributes)
-    return graph.add("Relu", value) if layer.relu else value
+CENTRE_SPREAD = 0.42
+"""The standard deviation of the pooling weights, as a share of the side. Subjects tend to be in the middle."""
+WAVES = ((1, 0), (0, 1), (1, 1), (2, 0), (0, 2))
+"""The layout's cosine patterns, in half periods down and across."""
+LAYOUT_WEIGHT = 0.4
+"""More helps with posed subjects, and costs with cropped or off-centre ones."""
 
 
 def build_graph(weights: Weights, size: int) -> bytes:
+    """The model from (n, size, size, 3) pixels to (n, 1280 + 640) features."""
     graph = Graph(size)
-    value = graph.add("Cast", graph.add("Transpose", "pixels", perm=[0, 3, 1, 2]), to=FLOAT)
-    value = graph.add("Sub", value, 255 * np.array(IMAGENET_MEAN, np.float32)[:, None, None])
-    for stage in read_stages(weights):
-        entry = value
-        for layer in stage.layers:
-            value = convolve(graph, value, layer)
-        if stage.skip:
-            value = graph.add("Add", value, entry)
-    pooled = graph.add("GlobalAveragePool", value)
-    head = convolve(graph, pooled, fold(weights, "conv_head", "norm_head"))
-    return graph.finish([graph.add("Flatten", graph.add("Concat", graph.add("Sqrt", pooled), head, axis=1))])
+    side = -(-size // 32)
+    trunk = add_trunk(graph, read_trunk(weights), size)
+    cells = trunk._replace(name=graph.add("Reshape", trunk.name, np.array([-1, side * side, len(trunk.steps)])))
+    content = _content(graph, cells, *read_top(weights), side)
+    return graph.finish([graph.add("Concat", content, _layout(graph, cells, side), axis=1)])
+
+
+def pooling_weights(side: int) -> NDArray[np.float32]:
+    """(1, side * side) weights that sum to 1."""
+    profile = np.exp(-0.5 * ((_centres(side) - 0.5) / CENTRE_SPREAD) ** 2)
+    return (np.outer(profile, profile).reshape(1, -1) / profile.sum() ** 2).astype(np.float32)
+
+
+def layout_patterns(side: int) -> NDArray[np.float32]:
+    """(5, side * side) orthonormal rows, each of which sums to 0."""
+    waves = np.cos(np.pi * np.arange(3)[:, None] * _centres(side))
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    return np.array([np.outer(waves[down], waves[across]).ravel() for down, across in WAVES], np.float32)
+
+
+def _centres(side: int) -> NDArray[np.float64]:
+    return (np.arange(side) + 0.5) / side
+
+
+def _content(graph: Graph, cells: Coded, widen: Layer, head: Layer, side: int) -> str:
+    codes, bias, steps = integers(cells, widen)
+    operands = (codes[:, :, 0, 0].T, ONE, steps.astype(np.float32), np.uint8(cells.zero), "")
+    wide = graph.add("MatMulIntegerToFloat", cells.name, *operands, (bias * steps).astype(np.float32), domain=RUNTIME)
+    pooled = graph.add("Flatten", graph.add("MatMul", pooling_weights(side), graph.add("Relu", wide)))
+    value = graph.add("Gemm", pooled, head.kernel[:, :, 0, 0].T.astype(np.float32), head.bias.astype(np.float32))
+    return graph.add("LpNormalization", graph.add("Relu", value))
+
+
+def _layout(graph: Graph, cells: Coded, side: int) -> str:
+    codes = graph.add("DequantizeLinear", cells.name, ONE, np.uint8(cells.zero))
+    moments = graph.add("Mul", graph.add("MatMul", layout_patterns(side), codes), cells.steps.astype(np.float32))
+    return graph.add("Mul", graph.add("LpNormalization", graph.add("Flatten", moments)), np.float32(LAYOUT_WEIGHT))
