@@ -1,0 +1,165 @@
+"""Decide whether two aligned pictures differ only as an edit would make them: in tone, sharpness, noise or a stamp."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.images.decode import Pixels
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+
+_STRAY_PIXELS = 6
+"""Compression and resampling may change this many pixels beyond the tolerance."""
+_TONES = 64
+_MAX_STAMP = 0.12
+"""The share of a picture that a watermark or a caption may change."""
+
+
+def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
+    """Whether two grey pictures show the same within the mask `shared`, but for something stamped on one of them."""
+    first, second = _equally_sharp(_soften(first), _soften(second), shared)
+    first, second = _equally_toned(first, second, shared)
+    contrast = float(cv2.meanStdDev(first, mask=shared.view(np.uint8))[1][0, 0])
+    first_edges, second_edges = edges(first), edges(second)
+    # Compression adds noise in proportion to detail, so a faint or smooth picture is held to less.
+    tolerance = float(np.clip(min(0.4 * contrast, 6 + 2 * cv2.mean(first_edges, shared.view(np.uint8))[0]), 3, 18))
+    difference = cv2.subtract(first, second, dtype=cv2.CV_32F)
+    difference -= cv2.blur(np.clip(difference, -tolerance, tolerance), (15, 15))  # Vignettes and colour casts.
+    # An edge that both have may be out by a fraction of a pixel.
+    changed = (np.abs(difference) > tolerance + np.float32(0.4) * np.minimum(first_edges, second_edges)) & shared
+    count = np.count_nonzero(changed)
+    if count > _MAX_STAMP * np.count_nonzero(shared):
+        return False
+    if _correlation(first, second, shared & ~_grown(changed, 5), noise=tolerance / 5) < 0.85:
+        return False
+    return count <= _STRAY_PIXELS or _is_stamp(changed, difference, (first_edges, second_edges), shared, tolerance)
+
+
+def same_colours(first: Pixels, second: Pixels, shared: Mask) -> bool:
+    """False if part of an RGB picture is vivid in both and of another hue, as one product in two colours is."""
+    if first.ndim == 2 or second.ndim == 2:
+        return True
+    one, other = (
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[shared][:, 1:] - np.float32(128) for pixels in (first, second)
+    )
+    one_length, other_length = np.hypot(*one.T), np.hypot(*other.T)
+    clash = (np.minimum(one_length, other_length) > 25) & ((one * other).sum(axis=1) < 0.5 * one_length * other_length)
+    return np.count_nonzero(clash) <= 0.005 * len(clash)
+
+
+def same_pixels(first: Pixels, second: Pixels) -> bool:
+    """Whether two pictures of one shape, RGB or grey, differ by no more than resizing and compression explain."""
+    one, other = (np.atleast_3d(_soften(pixels)).astype(np.float32) for pixels in (first, second))
+    difference = one - other
+    shift = difference.mean(axis=(0, 1))
+    difference -= shift
+    spread = one.std(axis=(0, 1)).max()
+    return bool(
+        np.abs(shift).max() <= 1.5 + 0.05 * spread
+        and difference.std() <= 0.3 + 0.1 * spread
+        and np.abs(difference.mean(axis=2)).max() <= 1.5 + 0.15 * np.ptp(one, axis=(0, 1)).max()
+    )
+
+
+def edges(grey: Pixels) -> Pixels:
+    """The range of levels around each pixel."""
+    return np.asarray(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+
+
+def _soften(pixels: Pixels) -> Pixels:
+    return np.asarray(cv2.GaussianBlur(pixels, (3, 3), 0))
+
+
+def _grown(mask: Mask, side: int) -> Mask:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8))).view(np.bool_)
+
+
+def _correlation(first: Pixels, second: Pixels, mask: Mask, *, noise: float = 0.7) -> float:
+    """The cosine of two pictures less their shading. Detail that is fainter than `noise` levels counts as agreeing."""
+    one, other = (cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F) * mask for grey in (first, second))
+    floor = noise**2 * np.count_nonzero(mask)
+    return float(
+        (np.vdot(one, other) + floor) / np.sqrt((np.vdot(one, one) + floor) * (np.vdot(other, other) + floor) + 1e-6)
+    )
+
+
+def _equally_sharp(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
+    """The pair, in either order, with the sharper blurred for as long as that makes them much more alike."""
+    sharp, soft = sorted((first, second), key=lambda grey: -cv2.mean(edges(grey), shared.view(np.uint8))[0])
+    misfit = 1 - _correlation(sharp, soft, shared)
+    for _ in range(6):
+        if misfit < 0.01:
+            break
+        blurred = np.asarray(cv2.GaussianBlur(sharp, (5, 5), 0))
+        after = 1 - _correlation(blurred, soft, shared)
+        if after > 0.8 * misfit:
+            break
+        sharp, misfit = blurred, after
+    return sharp, soft
+
+
+def _equally_toned(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
+    """The pair with one's levels mapped onto the other's. Clipped highlights can be mapped in one direction only."""
+    mask = shared.view(np.uint8)
+    joint = np.asarray(cv2.calcHist([first, second], [0, 1], mask, [_TONES, _TONES], [0, 256, 0, 256]))
+    options = [(_tone_curve(joint).take(first), second), (first, _tone_curve(joint.T).take(second))]
+    return min(
+        options,
+        key=lambda pair: cv2.norm(*pair, cv2.NORM_L1, mask) / (cv2.meanStdDev(pair[0], mask=mask)[1][0, 0] + 1e-3),
+    )
+
+
+def _tone_curve(joint: Floats) -> Pixels:
+    """The rising table that takes each row of a joint histogram to its median column."""
+    totals = joint.cumsum(axis=1)
+    counts = totals[:, -1]
+    below = (totals < counts[:, None] / 2).sum(axis=1)
+    cell = np.arange(_TONES), below
+    medians = below + 1 - (totals[cell] - counts / 2) / np.maximum(joint[cell], 1)
+    # Sorting the medians, each as often as its level occurs, overrules the few levels that only a stamp has.
+    order = np.argsort(medians, kind="stable")
+    rising = medians[order][np.searchsorted(counts[order].cumsum(), counts.cumsum() - counts / 2).clip(max=_TONES - 1)]
+    used = np.flatnonzero(counts)
+    step = 256 / _TONES
+    return np.interp(np.arange(256) + 0.5, (used + 0.5) * step, rising[used] * step).clip(0, 255).astype(np.uint8)
+
+
+def _is_stamp(
+    changed: Mask, difference: Floats, details: tuple[Pixels, Pixels], shared: Mask, tolerance: float
+) -> bool:
+    """Whether the change is something put on one picture, given the edges of both.
+
+    Other words, or a subject that moved, give each picture something that the other lacks. A stamp does not:
+    its pixels are all lighter or all darker, or their edges all belong to one side.
+    """
+    rows, columns = (slice(side // 4, side - side // 4) for side in changed.shape)
+    central = changed[rows].any()
+    if any(_fills_blank(detail, changed, shared, blank=0.55 if central else 0.7) for detail in details):
+        return False
+    if central and _has_solid_shape(changed[rows], side=max(5, max(changed.shape) // 32)):
+        return False
+    count, lighter = np.count_nonzero(changed), np.count_nonzero(difference[changed] > 0)
+    first, second = (detail[changed] for detail in details)
+    hidden, added = sorted(
+        np.count_nonzero(one > 2.0 * other + tolerance) for one, other in ((first, second), (second, first))
+    )
+    if added <= 1:  # Nothing new has an outline: this is the ringing of a sharpening filter, if there is little of it.
+        return count <= min(4 * _STRAY_PIXELS, changed.size / 2000)
+    if min(lighter, count - lighter) <= _STRAY_PIXELS / 2 + 0.005 * count:
+        return added >= 0.1 * count
+    # A logo keeps to a corner, where it may hide part of the picture.
+    cornered = not (central or changed[:, columns].any())
+    return added >= 0.25 * count and hidden < (0.3 if cornered else 0.03) * added
+
+
+def _fills_blank(detail: Pixels, changed: Mask, shared: Mask, *, blank: float) -> bool:
+    """Whether a picture with at least this share blank changed where it is blank, as a form or a slide does."""
+    flat = (detail <= 2) & shared
+    filled = np.count_nonzero(flat & changed)
+    return np.count_nonzero(flat) > blank * np.count_nonzero(shared) and filled > 0.2 * np.count_nonzero(changed)
+
+
+def _has_solid_shape(changed: Mask, *, side: int) -> bool:
+    """Whether a whole square changed. A subject is solid, and a watermark across the middle is thin."""
+    return not _grown(~changed, side).all()

@@ -1,0 +1,78 @@
+"""Choose the few pairs of neighbours that are worth opening again to see whether they are copies."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.retrieval import layouts
+from imshard.retrieval.copies import TINY_SIDE
+from imshard.retrieval.layouts import Floats, Sketches
+
+NEIGHBOURS = 10
+"""How many neighbours of each image `choose_pairs` is tuned for."""
+
+_CROP_NEIGHBOURS, _CROP_DISTANCE = 2, 0.7
+"""A crop is looked for among this many of the nearest, within this share of the furthest one's distance."""
+_FLAT = 6
+_MAX_PAIRS = 3
+_SAME, _ALIKE = 0.004, 0.1
+"""Misfits between sketches, as 1 - cosine: of one frame in two files, and the most that an edit leaves."""
+_APART = 0.3
+"""A neighbour stands out if it is at this share of the distance, or of the misfit, of the furthest one."""
+_ROWS_AT_ONCE = 256
+
+
+def choose_pairs(
+    similarities: NDArray[np.floating],
+    sketches: Sketches,
+    neighbour_sketches: Sketches,
+    short_sides: NDArray[np.integer],
+) -> NDArray[np.bool_]:
+    """Mark the (n, k) pairs of an image and a neighbour that may be copies. A row depends on no other row.
+
+    `similarities` holds (n, k) cosines that fall along each row, without the image itself; padding is -inf.
+    The sketches are (n, SKETCH_BYTES) and (n, k, SKETCH_BYTES); `short_sides` is each image's, in pixels.
+    Only ratios of distances are used, so any kind of vector will do.
+    """
+    chosen = np.zeros(similarities.shape, np.bool_)
+    for start in range(0, len(chosen) if chosen.size else 0, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        chosen[rows] = _choose(similarities[rows], sketches[rows], neighbour_sketches[rows], short_sides[rows])
+    return chosen
+
+
+def _choose(
+    similarities: NDArray[np.floating], own: Sketches, others: Sketches, short_sides: NDArray[np.integer]
+) -> NDArray[np.bool_]:
+    real = np.isfinite(similarities)
+    distances = np.where(real, 1 - similarities, 0)
+    furthest = distances.max(axis=1, keepdims=True)
+    turns = 1 - layouts.whole_likeness(own, others)
+    flat = np.flatnonzero(np.ptp(own, axis=1) <= _FLAT)  # These have no layout to compare, only a level.
+    turns[flat] = np.abs(own[flat, None].astype(np.int16) - others[flat]).max(axis=2, keepdims=True) > _FLAT
+    whole = turns.min(axis=2)
+    misfit = whole.copy()
+    rows, columns = np.nonzero(((distances < _CROP_DISTANCE * furthest) & (whole > _SAME))[:, :_CROP_NEIGHBOURS])
+    misfit[rows, columns] = np.minimum(whole[rows, columns], _crop_misfit(own[rows], others[rows, columns]))
+
+    # In a collection of faces or digits every neighbour is alike, and only one that stands out is of interest.
+    limit = np.clip(_APART * np.where(real, whole, 0).max(axis=1, keepdims=True), _SAME, _ALIKE)
+    chosen = misfit < limit
+    # Vectors notice the edits that sketches cannot follow, such as a crop that is also mirrored.
+    chosen[:, 0] |= distances[:, 0] < _APART * furthest[:, 0]
+    # With so few neighbours, nothing can stand out and there is little to save.
+    few = real.sum(axis=1) < NEIGHBOURS
+    chosen[few] = True
+    tiny = short_sides <= TINY_SIDE
+    chosen[tiny] = turns[tiny, :, 0] < _SAME
+    chosen &= real
+    rank = np.argsort(np.argsort(np.where(chosen, misfit, np.inf), axis=1, kind="stable"), axis=1)
+    return chosen & ((rank < _MAX_PAIRS) | few[:, None])
+
+
+def _crop_misfit(first: Sketches, second: Sketches) -> Floats:
+    """For n pairs, the least misfit when either sketch is taken for a crop of the other."""
+    outer, inner = np.concatenate([first, second]), np.concatenate([second, first])
+    likeness, windows = layouts.best_window(outer, inner)
+    close = likeness > 1 - 2 * _ALIKE
+    likeness[close] = layouts.window_likeness(outer[close], inner[close], windows[close])
+    return 1 - likeness.reshape(2, len(first)).max(axis=0)
