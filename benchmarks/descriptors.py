@@ -101,7 +101,7 @@ def describe_file(path: Path) -> Features:
         small = image.convert("RGB").resize((128, 128))
     grey = np.asarray(small.convert("L"))
     blocks = [plain_hsv(np.asarray(small)), plain_lbp(grey), plain_hog(grey, cell=21), plain_glcm(grey), plain_hu(grey)]
-    return np.concatenate(blocks, dtype=np.float32)
+    return np.concatenate(blocks)
 
 
 def script(folder: Path) -> None:
@@ -113,7 +113,7 @@ def script(folder: Path) -> None:
     from sklearn.preprocessing import normalize, scale
 
     with threadpool_limits(len(os.sched_getaffinity(0))), tempfile.TemporaryFile() as output:
-        np.save(output, normalize(PCA(min(128, len(features))).fit_transform(scale(features))))
+        np.save(output, normalize(PCA(min(128, len(features))).fit_transform(scale(features).astype("f4"))))
 
 
 def classic(folder: Path) -> None:

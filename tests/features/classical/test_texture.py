@@ -93,3 +93,8 @@ def test_rings_ignore_turning_and_the_spectrum_ignores_contrast(describe, grey):
     expected = describe("spectrum", grey // 3)
     np.testing.assert_allclose(describe("spectrum", np.rot90(grey // 3))[:10], expected[:10], atol=1e-4)
     np.testing.assert_allclose(describe("spectrum", grey // 3 * 2 + 40), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gabor", "wavelets"])
+def test_filter_energies_ignore_brightness(describe, grey, name):
+    np.testing.assert_allclose(describe(name, grey // 2 + 90), describe(name, grey // 2), atol=1e-4)
