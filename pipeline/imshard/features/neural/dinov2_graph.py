@@ -15,6 +15,7 @@ Weights = Mapping[str, Floats]
 
 PATCH = 14
 HEAD_WIDTH = 64
+EPSILON = 1e-6
 
 
 def build_graph(weights: Weights, size: int) -> bytes:
@@ -68,11 +69,16 @@ def _block(graph: Graph, weights: Weights, name: str, tokens: str, *, last: bool
 
 
 def _norm(graph: Graph, weights: Weights, name: str, value: str) -> str:
-    return graph.add("LayerNormalization", value, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6)
+    return graph.add("LayerNormalization", value, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=EPSILON)
 
 
 def _normed_linear(graph: Graph, weights: Weights, norm: str, value: str, matrix: Floats, bias: Floats) -> str:
-    return _linear(graph, _norm(graph, weights, norm, value), matrix, bias)
+    """The norm's gains span a wide range, so the activations and the weights each take their square root."""
+    gain = weights[f"{norm}.weight"]
+    share = np.sqrt(np.maximum(np.abs(gain), np.float32(1e-6)))
+    normed = graph.add("LayerNormalization", value, gain / share, epsilon=EPSILON)
+    shift = (matrix * weights[f"{norm}.bias"]).sum(axis=1, dtype=np.float64).astype(np.float32)
+    return _linear(graph, normed, matrix * share, bias + shift)
 
 
 def _scaled_linear(graph: Graph, weights: Weights, name: str, value: str, gain: Floats) -> str:
