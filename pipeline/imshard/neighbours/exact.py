@@ -9,21 +9,13 @@ import numpy as np
 from faiss import swig_ptr
 from numpy.typing import NDArray
 
-from imshard.neighbours.rows import Rows, blocks, in_blocks, widen
+from imshard.neighbours.rows import Rows, blocks, join, too_many, widen
 
 
-def scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None = None) -> tuple[NDArray, NDArray]:
+def scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None = None) -> tuple[NDArray, ...]:
     """The nearest `k` of `rows` (default: all), as int64 rows and float32 squared distances, both (q, k)."""
-    return in_blocks(lambda part: _scan(queries[part], vectors, k, rows), len(queries), max(k, 256))
-
-
-def rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tuple[NDArray, NDArray]:
-    """Like `scan`, over each query's own rows. `candidates` is int64 (q, depth), with depth >= k."""
-    load = candidates.shape[1] * queries.shape[1]
-    return in_blocks(lambda part: _rescore(queries[part], vectors, k, candidates[part]), len(queries), load)
-
-
-def _scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None) -> tuple[NDArray, NDArray]:
+    if too_many(len(queries), k):
+        return join(scan(queries[part], vectors, k, rows) for part in blocks(len(queries), k))
     best = faiss.ResultHeap(len(queries), k)
     for block in blocks(vectors.shape[0] if rows is None else len(rows), vectors.shape[1]):
         stored = widen(vectors[block if rows is None else rows[block]])
@@ -33,11 +25,15 @@ def _scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None) -> tupl
     return best.I if rows is None else rows[best.I], best.D
 
 
-def _rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tuple[NDArray, NDArray]:
+def rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tuple[NDArray, ...]:
+    """Like `scan`, over each query's own rows. `candidates` is int64 (q, depth), with depth >= k."""
     (count, depth), width = candidates.shape, queries.shape[1]
+    load = 8 * depth * width  # Small blocks, as the rows are written and at once read again.
+    if too_many(count, load):
+        return join(rescore(queries[part], vectors, k, candidates[part]) for part in blocks(count, load))
     rows = candidates.ravel()
     stored, places = widen(vectors[rows]), np.arange(len(rows))
     distances, found = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
-    inputs = swig_ptr(queries), swig_ptr(stored), swig_ptr(places)
-    faiss.knn_L2sqr_by_idx(*inputs, width, count, len(rows), depth, k, swig_ptr(distances), swig_ptr(found), depth)
+    inputs, outputs = map(swig_ptr, (queries, stored, places)), map(swig_ptr, (distances, found))
+    faiss.knn_L2sqr_by_idx(*inputs, width, count, len(rows), depth, k, *outputs, depth)
     return rows[found], distances

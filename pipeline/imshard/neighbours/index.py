@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from imshard.errors import StoreError, UsageError
 from imshard.neighbours import files
 from imshard.neighbours.codec import Codec
+from imshard.neighbours.effort import effort_for
 from imshard.neighbours.exact import scan
-from imshard.neighbours.lists import FILTER_BOOST, Effort, InvertedLists
+from imshard.neighbours.lists import InvertedLists
 from imshard.neighbours.rows import Rows, blocks, narrow, unit_rows, widen
 from imshard.neighbours.selection import Selection
 from imshard.neighbours.tuning import tune
 
 EXACT_ROWS = 8192  # Brute force over this many rows takes well under a millisecond.
-MOSTLY_ALLOWED = 0.98
 
 
 class VectorIndex:
@@ -32,8 +32,8 @@ class VectorIndex:
     def __init__(self, arrays: Mapping[str, NDArray], vectors: Rows, ids: Rows) -> None:
         self.codec, self.vectors, self.ids = Codec.from_arrays(arrays), vectors, ids
         self._tuning = np.array(arrays["tuning"], np.float64)
-        count, probes, depth, self.recall = self._tuning.tolist()
-        self._count, self._effort = int(count), Effort(int(probes), int(depth))
+        count, self.recall, depth, *probes = self._tuning.tolist()  # An exact index has no probes.
+        self._count, self._depth, self._probes = int(count), int(depth), tuple(map(int, probes))
         if tuple(vectors.shape) != (self._count, self.codec.width) or tuple(ids.shape) != (self._count,):
             raise StoreError(
                 f"The index is of {self._count} vectors of {self.codec.width} dimensions, but was given vectors of "
@@ -73,13 +73,13 @@ class VectorIndex:
         """Merge what `codec.encode` gave for `vectors` (float16, never copied whole), and tune to `recall`."""
         _check_target(recall)
         count = vectors.shape[0]
-        arrays = {**codec.arrays(), "tuning": np.array([count, 0, 0, 1.0])}
+        arrays = {**codec.arrays(), "tuning": np.array([count, 1.0, 0])}
         if count > EXACT_ROWS and recall < 1:
             if (lengths := {len(array) for array in encoded.values()}) != {count}:
                 raise UsageError(f"There are {count} vectors, but the encoded arrays have {sorted(lengths)} rows.")
             lists = InvertedLists.merge(codec, encoded)
-            effort, measured = tune(lists, vectors, target=recall, seed=seed)
-            arrays |= {**lists.arrays, "tuning": np.array([count, effort.probes, effort.depth, measured])}
+            measured, depth, probes = tune(lists, vectors, target=recall, seed=seed)
+            arrays |= {**lists.arrays, "tuning": np.array([count, measured, depth, *probes])}
         return cls(arrays, vectors, ids)
 
     def arrays(self) -> dict[str, NDArray]:
@@ -113,7 +113,7 @@ class VectorIndex:
             return "exact"
         return (
             f"inverted lists of {self.codec.code_bytes}-byte codes "
-            f"(probes {self._effort.probes} of {len(self._lists.sizes)}, re-scores {self._effort.depth})"
+            f"(probes {self._probes[0]} of {len(self._lists.sizes)}, re-scores {self._depth})"
         )
 
     def select(self, allowed: ArrayLike) -> Selection:
@@ -148,13 +148,12 @@ class VectorIndex:
         k = min(int(k), count)
         if not k or not len(queries):
             return np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
-        effort = self._effort.for_k(k)
-        if count < MOSTLY_ALLOWED * self._count:
-            effort = Effort(effort.probes, FILTER_BOOST * effort.depth)
-        if exact or self._lists is None or count <= max(EXACT_ROWS, 4 * effort.depth):
-            rows, distances = scan(queries, self.vectors, k, None if selection is None else selection.rows)
-        else:
-            rows, distances = self._lists.search(queries, self.vectors, k, effort, selection)
+        if not exact and self._lists is not None and count > EXACT_ROWS:
+            effort = effort_for(k, count / self._count, self._depth, self._probes)
+            if 2 * effort.depth <= count:
+                rows, distances = self._lists.search(queries, self.vectors, k, effort, selection)
+                return rows, 1 - distances / 2
+        rows, distances = scan(queries, self.vectors, k, None if selection is None else selection.rows)
         return rows, 1 - distances / 2
 
     def _selection(self, allowed: ArrayLike | Selection) -> Selection | None:

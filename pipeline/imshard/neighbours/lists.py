@@ -1,8 +1,6 @@
 """Approximate search: probe the nearest lists, scan their codes, and re-score the best few exactly."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import faiss
@@ -12,32 +10,13 @@ from numpy.typing import NDArray
 
 from imshard.neighbours import exact, fingerprints, packing
 from imshard.neighbours.codec import Codec
-from imshard.neighbours.rows import Rows, blocks, in_blocks
+from imshard.neighbours.effort import MEASURED_KS, Effort
+from imshard.neighbours.rows import Rows, blocks, join, too_many
 from imshard.neighbours.selection import Selection
 
-TUNED_K = 10
-NOT_PADDING = faiss.IDSelectorRange(0, 2**62)
 ARRAYS = ("packed", "list_sizes", "row_lists", "fingerprints")
-FILTER_BOOST = 2  # A filter can leave only distant rows, which lists and codes both rank less well.
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How many lists a query probes, and how many candidates it re-scores."""
-
-    probes: int
-    depth: int
-
-    def for_k(self, k: int) -> "Effort":
-        """Scale an effort that was tuned for ten neighbours, so that `k` have about the same recall."""
-        if k <= TUNED_K:
-            return self
-        ratio = k / TUNED_K
-        return Effort(round(self.probes * ratio**0.35), k + round((self.depth - TUNED_K) * ratio**0.75))
-
-    @cached_property
-    def unfiltered(self) -> faiss.SearchParametersIVF:
-        return faiss.SearchParametersIVF(nprobe=self.probes, sel=NOT_PADDING)
+CROWDED_GAP = 0.1  # A query is crowded if its last candidate scores within this many deviations of its k-th.
+TIE = 2e-6  # Squared distances that differ by less are equal, to the precision of the arithmetic.
 
 
 class InvertedLists:
@@ -46,6 +25,7 @@ class InvertedLists:
     def __init__(self, codec: Codec, arrays: Mapping[str, NDArray]) -> None:
         self.arrays = {name: np.asarray(arrays[name]) for name in ARRAYS}
         self.sizes = self.arrays["list_sizes"]
+        self._crowded_gap = CROWDED_GAP * float(codec.deviations.mean())
         self._transform = codec.transform
         self._scanner = codec.empty_faiss_index()
         packing.attach(self._scanner, self.arrays["packed"], self.sizes)
@@ -72,72 +52,77 @@ class InvertedLists:
     def search(
         self, queries: NDArray, vectors: Rows, k: int, effort: Effort, selection: Selection | None = None
     ) -> tuple[NDArray, NDArray]:
-        """Rows and squared distances, both (q, k). At least `effort.depth` rows must be allowed."""
-        load = 4 * queries.shape[1] + 4 * effort.depth + effort.probes
-        return in_blocks(lambda part: self._search(queries[part], vectors, k, effort, selection), len(queries), load)
+        """Rows and squared distances, both (q, k). At least MAX_DEPTH and `effort.depth` rows must be allowed.
+
+        Among many near copies (blank pages, a burst of shots) the codes cannot tell candidates apart. Such queries
+        are searched again, far deeper, which costs much less than making every query deep.
+        """
+        rows, distances, gaps = self._search(queries, vectors, k, effort, selection)
+        (crowded,) = (gaps < self._crowded_gap).nonzero()
+        if len(crowded) and effort.crowded.depth > effort.depth:
+            crowded = crowded[distances[crowded, -1] > TIE]  # Nothing is nearer than k exact copies.
+            if len(crowded):
+                rows[crowded], distances[crowded], _ = self._search(
+                    queries[crowded], vectors, k, effort.crowded, selection
+                )
+        return rows, distances
 
     def _search(
         self, queries: NDArray, vectors: Rows, k: int, effort: Effort, selection: Selection | None
-    ) -> tuple[NDArray, NDArray]:
+    ) -> tuple[NDArray, ...]:
+        """Rows, squared distances, and how far each query's last candidate scored below its k-th."""
+        count, load = len(queries), 4 * (queries.shape[1] + effort.depth + effort.probes)
+        if too_many(count, load):
+            return join(self._search(queries[part], vectors, k, effort, selection) for part in blocks(count, load))
         if selection is None:
-            scores, candidates = _results(len(queries), effort.depth)
+            scores, candidates = _results(count, effort.depth)
             outputs = swig_ptr(scores), swig_ptr(candidates)
-            self._transform_and_scan.search_c(
-                len(queries), swig_ptr(queries), effort.depth, *outputs, effort.unfiltered
-            )
+            self._transform_and_scan.search_c(count, swig_ptr(queries), effort.depth, *outputs, effort.unfiltered)
         else:
-            candidates = self._scan_enough(queries, effort, selection, 2 * effort.probes)
-        (short,) = (candidates[:, -1] < 0).nonzero()
-        if len(short):
-            candidates[short] = self._fill(queries[short], vectors, effort, selection)
+            scores, candidates = self._scan_enough(queries, effort, selection, effort.probes)
+        if len(short := _short(candidates)):
+            scores[short], candidates[short] = self._scan_enough(queries[short], effort, selection, 4 * effort.probes)
+            if len(short := _short(candidates)):  # FAISS never returns a row whose rounded score is the least possible.
+                allowed = None if selection is None else selection.rows
+                candidates[short] = exact.scan(queries[short], vectors, effort.depth, allowed)[0]
+                scores[short] = 0
         mask = None if selection is None else selection.mask
         fingerprints.add_own_rows(self.arrays["fingerprints"], queries, candidates, mask)
-        return exact.rescore(queries, vectors, k, candidates)
+        return *exact.rescore(queries, vectors, k, candidates), scores[:, max(k, MEASURED_KS[0]) - 1] - scores[:, -1]
 
-    def _fill(self, queries: NDArray, vectors: Rows, effort: Effort, selection: Selection | None) -> NDArray:
-        """A full set of candidates for queries whose lists held too few."""
-        candidates = self._scan_enough(queries, effort, selection, 4 * effort.probes)
-        # FAISS never returns a row whose rounded score is the least possible.
-        (short,) = (candidates[:, -1] < 0).nonzero()
-        if len(short):
-            rows = None if selection is None else selection.rows
-            candidates[short] = exact.scan(queries[short], vectors, effort.depth, rows)[0]
-        return candidates
+    def _scan_enough(
+        self, queries: NDArray, effort: Effort, selection: Selection | None, reach: int
+    ) -> tuple[NDArray, ...]:
+        """Probe lists, nearest first, and past `effort.probes` until they hold enough allowed rows.
 
-    def _scan_enough(self, queries: NDArray, effort: Effort, selection: Selection | None, reach: int) -> NDArray:
-        """Probe lists, nearest first, until they hold as many allowed rows as an unfiltered search would see.
-
-        The `reach` nearest lists are considered first. Queries that need more try again with a longer reach.
+        Only the `reach` nearest lists are considered at first. Queries that need more try again with a longer reach.
         """
-        reach = min(reach, len(self.sizes))
-        allowed = self.sizes if selection is None else selection.list_sizes
-        candidates = np.empty((len(queries), effort.depth), np.int64)
-        for part in blocks(len(queries), 4 * reach):
-            transformed = self._transform.apply(queries[part])
-            nearness, lists = self._scanner.quantizer.search(transformed, reach)
-            counts = allowed[lists]
-            seen = counts.cumsum(axis=1)
-            usual = self.sizes[lists[:, : effort.probes]].sum(axis=1)
-            removed = usual - counts[:, : effort.probes].sum(axis=1)
-            wanted = np.maximum(usual + (FILTER_BOOST - 1) * removed, 2 * effort.depth)
-            lists[(counts == 0) | (seen - counts >= wanted[:, None])] = -1
-            done = (seen[:, -1] >= wanted) | (reach == len(self.sizes))
-            found = candidates[part]
-            found[done] = self._scan(transformed[done], lists[done], nearness[done], effort.depth, selection)
-            if not done.all():
-                found[~done] = self._scan_enough(queries[part][~done], effort, selection, 8 * reach)
-        return candidates
-
-    def _scan(
-        self, transformed: NDArray, lists: NDArray, nearness: NDArray, depth: int, selection: Selection | None
-    ) -> NDArray:
-        scores, candidates = _results(len(lists), depth)
-        selector = NOT_PADDING if selection is None else selection.selector
-        parameters = faiss.SearchParametersIVF(nprobe=lists.shape[1], sel=selector)
+        count, reach = len(queries), min(reach, len(self.sizes))
+        if too_many(count, 4 * reach):
+            return join(self._scan_enough(queries[part], effort, selection, reach) for part in blocks(count, 4 * reach))
+        transformed = self._transform.apply(queries)
+        nearness, lists = self._scanner.quantizer.search(transformed, reach)
+        allowed = (self.sizes if selection is None else selection.list_sizes)[lists]
+        seen = allowed.cumsum(axis=1)
+        wanted = np.maximum(seen[:, effort.probes - 1], 2 * effort.depth)
+        if selection is not None:
+            displaced = allowed[:, 0] < self.sizes[lists[:, 0]] * (selection.share / 2)
+            wanted[displaced] += effort.displaced_probes * len(selection.mask) // len(self.sizes)
+        further = (seen[:, -1] < wanted) & (reach < len(self.sizes))
+        lists[(allowed == 0) | (seen - allowed >= wanted[:, None]) | further[:, None]] = -1
+        scores, candidates = _results(count, effort.depth)
+        selector = packing.NOT_PADDING if selection is None else selection.selector
+        parameters = faiss.SearchParametersIVF(nprobe=reach, sel=selector)
         pointers = map(swig_ptr, (lists, nearness, scores, candidates))
-        self._scanner.search_preassigned_c(len(lists), swig_ptr(transformed), depth, *pointers, False, parameters)
-        return candidates
+        self._scanner.search_preassigned_c(count, swig_ptr(transformed), effort.depth, *pointers, False, parameters)
+        if further.any():
+            scores[further], candidates[further] = self._scan_enough(queries[further], effort, selection, 8 * reach)
+        return scores, candidates
 
 
 def _results(count: int, depth: int) -> tuple[NDArray, NDArray]:
     return np.empty((count, depth), np.float32), np.empty((count, depth), np.int64)
+
+
+def _short(candidates: NDArray) -> NDArray:
+    return (candidates[:, -1] < 0).nonzero()[0]

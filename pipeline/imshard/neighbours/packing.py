@@ -15,6 +15,7 @@ from imshard.errors import StoreError
 
 BLOCK = 32
 ALIGNMENT = 32
+NOT_PADDING = faiss.IDSelectorRange(0, 2**62)
 # Byte i of a block's half holds the digits of two rows, in this order.
 LANES = np.arange(16).reshape(2, 8).T.ravel()
 

@@ -1,6 +1,6 @@
 """Rows of vectors: checking them, reading them in blocks, and converting between float32 and float16."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import faiss
@@ -28,12 +28,14 @@ def blocks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def in_blocks(search: Callable[[slice], tuple[NDArray, NDArray]], count: int, width: int) -> tuple[NDArray, NDArray]:
-    """Call `search` on each of `blocks(count, width)`, and join the rows and the distances that it returns."""
-    if count * width <= BLOCK_VALUES:
-        return search(slice(count))
-    rows, distances = zip(*map(search, blocks(count, width)), strict=True)
-    return np.concatenate(rows), np.concatenate(distances)
+def too_many(count: int, width: int) -> bool:
+    """Whether `blocks` would give more than one slice."""
+    return count > 1 and count * width > BLOCK_VALUES
+
+
+def join(results: Iterable[tuple[NDArray, ...]]) -> tuple[NDArray, ...]:
+    """Concatenate the blocks' results, field by field."""
+    return tuple(np.concatenate(field) for field in zip(*results, strict=True))
 
 
 def unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_row: int = 0) -> NDArray:

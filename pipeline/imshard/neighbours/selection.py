@@ -15,6 +15,7 @@ class Selection:
         self.owner = owner
         self.list_sizes = list_sizes  # Allowed rows in each of the index's lists.
         self.count = int(np.count_nonzero(mask))
+        self.share = self.count / max(1, len(mask))
         self.selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))
 
     @cached_property
