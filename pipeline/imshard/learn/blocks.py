@@ -80,7 +80,7 @@ def as_blocks(X: Any) -> RowBlocks:
     if np.dtype(X.dtype).kind not in "biuf":
         raise UsageError(f"Expected real numbers, but the dtype is {X.dtype}.")
     if hasattr(X, "dask"):
-        return _dask_blocks(X)
+        return _dask_blocks(as_dask(X))
     count, width = X.shape
     step = _step(X.chunks[0] if is_lazy(X) and X.chunks else 1, width)
     slices = [slice(start, min(start + step, count)) for start in range(0, count, step)]
@@ -94,11 +94,19 @@ def _step(chunk_length: int, width: int) -> int:
     return min(chunk_length * max(1, full // chunk_length), 8 * full)
 
 
+def as_dask(X: Any) -> Array:
+    """A Dask or Zarr array as a Dask array whose chunks are whole rows."""
+    import dask.array
+
+    if not hasattr(X, "dask"):
+        return dask.array.from_array(X, chunks=(_step(X.chunks[0] if X.chunks else 1, X.shape[1]), -1), name=False)
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+        _check_shape(X.shape)
+    return X.rechunk((_step(max(X.chunks[0]), X.shape[1]), -1))
+
+
 def _dask_blocks(array: Array) -> RowBlocks:
-    if np.isnan(array.shape).any():
-        array = array.copy().compute_chunk_sizes()
-        _check_shape(array.shape)
-    array = array.rechunk((_step(max(array.chunks[0]), array.shape[1]), -1))
     loaders = [partial(_compute_chunk, array, number) for number in range(array.numblocks[0])]
     return RowBlocks(loaders, array.chunks[0], array.shape[1], _dask_array=array)
 

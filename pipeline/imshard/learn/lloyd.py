@@ -13,7 +13,7 @@ from imshard.errors import UsageError
 from imshard.learn.assign import distances_to, nearest_labels, sum_by_label, unit_rows
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce, mapped, sample_rows
 from imshard.learn.seeding import Leaders, merge_leaders, seed_centres
-from imshard.learn.spans import Block, block_length, checked_floats
+from imshard.learn.spans import Block, as_floats, block_length
 
 if TYPE_CHECKING:
     from imshard.learn.pruning import PrunedSearch
@@ -82,12 +82,10 @@ def fit_centres(
     """
     blocks = mapped(as_blocks(rows), unit_rows) if spherical else as_blocks(rows)
     check_cluster_count(k, len(blocks))
-    if init is not None and np.shape(init) != (k, blocks.width):
-        raise UsageError(f"The starting centres have shape {np.shape(init)}, but {(k, blocks.width)} is needed.")
     random = np.random.default_rng(seed)
     with kept(blocks) as blocks:
         sample = sample_rows(blocks, min(SAMPLE_ROWS, block_length(blocks.width)), seed=random)
-        start = seed_centres(blocks, k, random) if init is None else checked_floats(np.asarray(init))
+        start = seed_centres(blocks, k, random) if init is None else starting_centres(init, k, blocks)
         centres = _finish(start, sample.dtype, spherical)
         variance = float(sample.var(axis=0).mean())
         search: PlainSearch | PrunedSearch = PlainSearch(centres)
@@ -107,6 +105,16 @@ def fit_centres(
 def check_cluster_count(k: int, rows: int) -> None:
     if not 1 <= k <= rows:
         raise UsageError(f"Cannot make {k} clusters from n_samples={rows} rows. Ask for 1 to {rows}.")
+
+
+def starting_centres(init: Any, k: int, rows: RowBlocks) -> NDArray:
+    """The caller's centres, checked against the rows."""
+    check_cluster_count(k, len(rows))
+    if np.shape(init) != (k, rows.width):
+        raise UsageError(f"The starting centres have shape {np.shape(init)}, but {(k, rows.width)} is needed.")
+    if not np.isfinite(init).all():
+        raise UsageError("The starting centres contain NaN or infinity.")
+    return as_floats(np.asarray(init))
 
 
 def _finish(centres: NDArray, dtype: np.dtype, spherical: bool) -> NDArray:

@@ -25,7 +25,9 @@ from imshard.learn.statistics import axes_within, leading_subspace
 HEAD_SIZES = (15, 31, 47, 63, 95)
 LEVEL_SHARES = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 # The price of measuring one distance, in multiply-adds of a matrix product: so much a column, and so much to start.
-DISTANCE_COST, DISTANCE_OVERHEAD = 5, 1000
+DISTANCE_COST, DISTANCE_OVERHEAD = 5, 2000
+# A head's looser bounds skip fewer rows from step to step, so its columns count for more.
+HEAD_COST = 1.5
 TRIAL_ROWS = 256
 
 
@@ -87,7 +89,7 @@ def choose_space(sample: NDArray, centres: NDArray) -> Space:
         (reduced, norms), (weights, offsets, _) = space.reduce(trial), space.terms(centres)
         survivors = np.count_nonzero(reduced @ weights.T + offsets <= (nearest - norms)[:, None]) / len(trial)
         spaces.append(space)
-        costs.append(count * (size + 1) + survivors * (DISTANCE_COST * width + DISTANCE_OVERHEAD))
+        costs.append(HEAD_COST * count * (size + 1) + survivors * (DISTANCE_COST * width + DISTANCE_OVERHEAD))
     return spaces[int(np.argmin(costs))]
 
 

@@ -1,10 +1,26 @@
 """The inner loops of `pruning`, which explains the bounds."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite.ir import FunctionType
 from numba import njit
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 FAR = 1e37  # Stands for infinity, which fast arithmetic may not meet.
+
+
+@intrinsic
+def smaller(typing_context: Any, first: Any, second: Any) -> Any:
+    """`min` of two floats as LLVM's own operation. A loop over it becomes vector code; one over `min` does not."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        operation = builder.module.declare_intrinsic("llvm.minnum", [kind], FunctionType(kind, [kind, kind]))
+        return builder.call(operation, values, fastmath=("fast",))
+
+    return first(first, first), generate
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -68,8 +84,7 @@ def settle(
         if start < 0:
             least = far
             for rank in range(count):
-                bound = products[place, rank] + offsets[rank]
-                least = bound if bound < least else least
+                least = smaller(least, products[place, rank] + offsets[rank])
             rank = 0
             while rank < count - 1 and products[place, rank] + offsets[rank] > least:
                 rank += 1
@@ -80,8 +95,7 @@ def settle(
         for rank in range(count):
             bound = products[place, rank] + offsets[rank]
             flags[rank] = bound <= limit
-            bound = far if bound <= limit else bound
-            least = bound if bound < least else least
+            least = smaller(least, far if bound <= limit else bound)
         second = least + base
         for word in range(len(words)):
             if words[word] == 0:

@@ -78,12 +78,17 @@ def _merge_scatter(first: Scatter, second: Scatter) -> Scatter:
     return Scatter(count, first.mean + gap * (second.count / count), matrix)
 
 
-def class_scatter(rows: Any, labels: NDArray | None = None, *, spread: Spread = "diagonal") -> ClassScatter:
-    """Statistics of each class. `labels` (n,) counts classes from 0, and -1 leaves a row out; None is one class."""
+def class_scatter(
+    rows: Any, labels: NDArray | None = None, *, spread: Spread = "diagonal", classes: int | None = None
+) -> ClassScatter:
+    """Statistics of each class. `labels` (n,) counts classes from 0, and -1 leaves a row out; None is one class.
+
+    Give `classes` if the last ones may have no rows.
+    """
     blocks = as_blocks(rows)
     if labels is not None and labels.shape != (len(blocks),):
         raise UsageError(f"There are {len(blocks)} rows, but the labels have shape {labels.shape}.")
-    classes = 1 if labels is None else int(labels.max()) + 1
+    classes = classes or (1 if labels is None else int(labels.max()) + 1)
     if classes < 1:
         raise UsageError("No row has a label.")
     return map_reduce(blocks, _block_classes, labels, classes, spread, combine=partial(_merge_classes, spread))

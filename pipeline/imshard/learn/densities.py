@@ -1,0 +1,175 @@
+"""Estimators of where rows are dense: Gaussian mixtures, and outlier detection."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import DensityMixin, OutlierMixin
+
+from imshard.learn import outliers
+from imshard.learn.base import ARRAY, COUNT, NOT_NEGATIVE, SHARE, Estimator, apply_to_rows, either, one_of
+from imshard.learn.blocks import kept, sample_rows
+from imshard.learn.gaussians import Density, Mixture, fit_mixture, mixture_of_clusters
+from imshard.learn.lloyd import fit_centres
+
+START_ITERATIONS = 10
+OUTLIER_COMPONENTS = 32
+ROWS_A_COMPONENT = 100
+
+
+class GaussianMixture(DensityMixin, Estimator):
+    """A mixture of Gaussians, fitted by expectation-maximisation from k-means clusters.
+
+    `means_init` starts that k-means. `reg_covar` is added to every variance. It stops when the mean log-likelihood
+    of a row changes by less than `tol`.
+    """
+
+    rules: ClassVar = {
+        "n_components": COUNT,
+        "covariance_type": one_of("diag", "full"),
+        "reg_covar": NOT_NEGATIVE,
+        "max_iter": COUNT,
+        "tol": NOT_NEGATIVE,
+        "means_init": either(ARRAY, one_of(None)),
+    }
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-3,
+        means_init: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.tol = tol
+        self.means_init = means_init
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        count, full = self.n_components, self.covariance_type == "full"
+        with kept(self._training_rows(X)) as rows:
+            random = np.random.default_rng(self.random_state)
+            iterations = START_ITERATIONS if self.means_init is None else 0
+            labels = fit_centres(rows, count, seed=random, init=self.means_init, max_iter=iterations).labels
+            start = mixture_of_clusters(rows, labels, count, full=full, ridge=self.reg_covar)
+            fit = fit_mixture(rows, start, ridge=self.reg_covar, max_iter=self.max_iter, tol=self.tol)
+        self.weights_, self.means_, self.covariances_ = fit.mixture.weights, fit.mixture.means, fit.mixture.covariances
+        self.lower_bound_, self.n_iter_, self.converged_ = fit.log_likelihood, fit.iterations, fit.converged
+        return self
+
+    def _evaluate(self, X: Any, function: Any) -> Any:
+        rows = self._rows(X)
+        return apply_to_rows(
+            X, rows, partial(function, Mixture(self.weights_, self.means_, self.covariances_).density())
+        )
+
+    def predict(self, X: Any) -> Any:
+        """The int32 number of each row's likeliest component."""
+        return self._evaluate(X, _likeliest)
+
+    def fit_predict(self, X: Any, y: None = None) -> Any:
+        return self.fit(X).predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Memberships (n, n_components), adding up to 1 in each row."""
+        return self._evaluate(X, _memberships)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-likelihood."""
+        return self._evaluate(X, _likelihoods)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The mean log-likelihood of a row."""
+        return float(self.score_samples(X).mean(dtype=np.float64))
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        rows = len(self._rows(X))
+        count, width = self.means_.shape
+        spreads = width * (width + 1) // 2 if self.covariances_.ndim == 3 else width
+        return (count * (1 + width + spreads) - 1) * float(np.log(rows)) - 2 * rows * self.score(X)
+
+
+def _memberships(density: Density, rows: NDArray) -> NDArray:
+    return density.posterior(rows)[0]
+
+
+def _likeliest(density: Density, rows: NDArray) -> NDArray:
+    return _memberships(density, rows).argmax(axis=1).astype(np.int32)
+
+
+def _likelihoods(density: Density, rows: NDArray) -> NDArray:
+    return density.posterior(rows)[1]
+
+
+class OutlierDetector(OutlierMixin, Estimator):
+    """Scores rows by the density of a sample of the training rows around them.
+
+    `method` is "neighbours" (mean distance to the nearest), "parzen" (Gaussian windows) or "mixture" (the likelihood
+    under diagonal Gaussians). `predict` marks about the `contamination` share of the training rows.
+    """
+
+    rules: ClassVar = {
+        "method": one_of("neighbours", "parzen", "mixture"),
+        "n_neighbors": COUNT,
+        "max_samples": COUNT,
+        "contamination": SHARE,
+    }
+
+    def __init__(
+        self,
+        method: str = "neighbours",
+        *,
+        n_neighbors: int = outliers.NEIGHBOURS,
+        max_samples: int = 8192,
+        contamination: float = 0.01,
+        random_state: int | None = 0,
+    ) -> None:
+        self.method = method
+        self.n_neighbors = n_neighbors
+        self.max_samples = max_samples
+        self.contamination = contamination
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        sample = sample_rows(self._training_rows(X), self.max_samples, seed=np.random.default_rng(self.random_state))
+        if self.method == "mixture":
+            # Few components and a broad floor, lest an outlier get a narrow component of its own.
+            count = int(np.clip(len(sample) // ROWS_A_COMPONENT, 1, OUTLIER_COMPONENTS))
+            ridge = 0.01 * float(sample.var(axis=0).mean()) or 1.0
+            model = GaussianMixture(count, covariance_type="diag", reg_covar=ridge, random_state=self.random_state)
+            model.fit(sample)
+            shared = model.weights_ >= min(0.1 / count, 10 / len(sample))
+            self.weights_ = model.weights_[shared] / model.weights_[shared].sum()
+            self.means_, self.covariances_ = model.means_[shared], model.covariances_[shared]
+        else:
+            self.reference_, self.bandwidth_ = sample, outliers.choose_bandwidth(sample)
+        self.offset_ = float(np.quantile(self._normality(sample), self.contamination))
+        return self
+
+    def _normality(self, rows: NDArray) -> NDArray:
+        if self.method == "mixture":
+            return _likelihoods(Mixture(self.weights_, self.means_, self.covariances_).density(), rows)
+        if self.method == "parzen":
+            return -outliers.parzen_scores(rows, self.reference_, bandwidth=self.bandwidth_)
+        return -outliers.neighbour_scores(rows, self.reference_, neighbours=self.n_neighbors)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's score. As in scikit-learn, lower is more unusual."""
+        return self._map(X, OutlierDetector._normality)
+
+    def decision_function(self, X: Any) -> Any:
+        """Scores shifted so that outliers are negative."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Any:
+        """-1 for an outlier and 1 for any other row."""
+        return 1 - 2 * (self.decision_function(X) < 0)
