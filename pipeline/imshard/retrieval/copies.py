@@ -25,7 +25,7 @@ _SURE = 0.93
 """Sketches this alike have shown how a copy would lie, so no dearer guess is tried."""
 _MIN_AREA = 0.2
 """The least share of a picture that a crop of it keeps."""
-_MAX_BEYOND = 0.01
+_MAX_BEYOND = 0.006
 """The share of the inner picture's detail that may lie beyond the outer. More than that is a pan."""
 
 
@@ -41,12 +41,11 @@ class Evidence:
 
     @cached_property
     def grey(self) -> Pixels:
-        return _averaged_to(geometry.to_grey(self.picture.pixels()), _SIDE)
+        return geometry.grey_of(self.picture, _SIDE)
 
     @cached_property
     def fine(self) -> Pixels:
-        short, long = sorted((self.picture.width, self.picture.height))
-        return _averaged_to(geometry.to_grey(self.picture.pixels(_FINE_SIDE * short // long)), _FINE_SIDE)
+        return geometry.grey_of(self.picture, _FINE_SIDE)
 
     @cached_property
     def sketch(self) -> layouts.Sketches:
@@ -67,7 +66,12 @@ class Evidence:
     @cached_property
     def smooth(self) -> bool:
         """Whether it has hardly a sharp edge, like a sky or a shot out of focus."""
-        return np.count_nonzero(cv2.absdiff(self.grey, cv2.blur(self.grey, (7, 7))) > 4) < 0.01 * self.grey.size
+        return bool(np.mean(cv2.absdiff(self.grey, cv2.blur(self.grey, (7, 7))) > 4) < 0.01)
+
+    @cached_property
+    def symmetric(self) -> bool:
+        """Whether it looks much the same mirrored or turned, so that a wrong alignment may hold."""
+        return bool(layouts.whole_likeness(self.sketch, self.sketch[None])[0, 0, 1:].max() > 0.8)
 
     @cached_property
     def plain(self) -> bool:
@@ -79,11 +83,13 @@ class Evidence:
             return True
         steps = edges(small)
         outline = np.count_nonzero(steps > steps.max() / 4) / (3 * 64)
-        return outline < 4 and np.count_nonzero(steps <= 2) + outline * 4 * 64 > 0.95 * small.size
+        if outline >= 4 or np.count_nonzero(steps <= 2) + outline * 4 * 64 <= 0.95 * small.size:
+            return False
+        return geometry.count_corners(self.grey) <= 12
 
 
 def is_copy(first: Evidence, second: Evidence) -> bool:
-    """Whether one picture is the other after resizing, compression, cropping, turning, mirroring, toning or stamping."""
+    """Whether one picture is the other, resized, compressed, cropped, turned, mirrored, toned or stamped."""
     if first.plain or second.plain:
         return _same_frame(first, second)
     for guess, whole in _guesses(first, second):
@@ -94,19 +100,20 @@ def is_copy(first: Evidence, second: Evidence) -> bool:
             transform = geometry.refine_shading(inner.grey, outer.grey, guess)
         else:
             transform = geometry.refine(inner.grey, inner.corners, outer.grey, guess)
-        if transform is not None:
-            return _confirm(inner, outer, transform)
         # A picture may have too few corners to follow, and a whole frame needs none.
-        if whole and _confirm(inner, outer, guess):
+        if (transform is not None or whole) and _confirm(inner, outer, guess if transform is None else transform):
             return True
+        if transform is not None and not inner.symmetric:
+            break  # They lie together in no other way.
     return False
 
 
 def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, bool]]:
     """Rough transforms from `first` to `second`, the cheapest first, and whether each fits one frame on the other."""
     turns = layouts.whole_likeness(second.sketch, first.sketch[None])[0, 0]
-    if turns.max() > 0.8:
-        yield layouts.turn_transform(int(turns.argmax())), turns.max() > 0.95
+    for turn in np.argsort(-turns)[:2]:
+        if turns[turn] > max(0.8, turns.max() - 0.1):
+            yield layouts.turn_transform(turn), turns[turn] > 0.97
     if turns.max() > _SURE:
         return
     sketches = np.concatenate([first.sketch, second.sketch])
@@ -117,40 +124,32 @@ def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, boo
         yield (np.linalg.inv(window) if best else window), False
     if likeness[best] > _SURE:
         return
-    if match := geometry.match_points(first.points, second.points):
-        yield match[0], False
-    if match := geometry.match_points(first.mirrored_points, second.points):
-        yield match[0] @ geometry.MIRROR, False
+    if (match := geometry.match_points(first.points, second.points)) is not None:
+        yield match, False
+    if (match := geometry.match_points(first.mirrored_points, second.points)) is not None:
+        yield match @ geometry.MIRROR, False
 
 
 def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> bool:
     if geometry.area(transform) < _MIN_AREA:
         return False
     beyond = min(_beyond(inner.grey, transform), _beyond(outer.grey, np.linalg.inv(transform)))
-    if beyond > _MAX_BEYOND or not same_content(*_laid_together(inner.grey, outer.grey, transform)):
+    if beyond > _MAX_BEYOND or not same_content(*geometry.laid_together(inner.grey, outer.grey, transform)):
         return False
-    if not same_colours(*_laid_together(*(shrink_to(each.picture.pixels(), 64) for each in (inner, outer)), transform)):
+    small_inner, small_outer = (shrink_to(each.picture.pixels(), 64) for each in (inner, outer))
+    if not same_colours(*geometry.laid_together(small_inner, small_outer, transform)):
         return False
     if min(max(each.picture.width, each.picture.height) for each in (inner, outer)) < 1.25 * _SIDE:
         return True
     closer = geometry.refine(inner.fine, geometry.trackable_corners(inner.fine), outer.fine, transform)
-    return same_content(*_laid_together(inner.fine, outer.fine, transform if closer is None else closer))
+    return same_content(*geometry.laid_together(inner.fine, outer.fine, transform if closer is None else closer))
 
 
 def _beyond(grey: Pixels, transform: Transform) -> float:
     """The share of a picture's detail that the other lacks. Borders and the corners left by a tilt hold none."""
-    detail = edges(grey)
+    detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
     outside = ~geometry.covered(transform, grey.shape, margin=3)
     return cv2.norm(detail, cv2.NORM_L2SQR, outside.view(np.uint8)) / (cv2.norm(detail, cv2.NORM_L2SQR) + 1)
-
-
-def _laid_together(source: Pixels, target: Pixels, transform: Transform) -> tuple[Pixels, Pixels, NDArray[np.bool_]]:
-    """Both pictures in the source's frame, at the coarser of their resolutions, and the mask of what they share."""
-    zoom = geometry.magnification(transform, source.shape, target.shape)
-    if zoom < 0.9:
-        source = geometry.pull(source, np.eye(3), tuple(max(1, round(zoom * side)) for side in source.shape[:2]))
-    shared = geometry.covered(transform, source.shape, margin=-3) & geometry.covered(np.eye(3), source.shape, margin=-2)
-    return source, geometry.pull(target, transform, source.shape), shared
 
 
 def _same_frame(first: Evidence, second: Evidence) -> bool:
@@ -161,11 +160,3 @@ def _same_frame(first: Evidence, second: Evidence) -> bool:
     height, width = shrink_to(small.pixels(), _SIDE).shape[:2]
     one, other = (cv2.resize(each.pixels(), (width, height), interpolation=cv2.INTER_AREA) for each in (small, large))
     return same_pixels(np.asarray(one), np.asarray(other))
-
-
-def _averaged_to(pixels: Pixels, side: int) -> Pixels:
-    """Like `shrink_to`, but exact: thin lines must come out alike from any size."""
-    height, width = pixels.shape[:2]
-    scale = min(1, side / max(height, width))
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))

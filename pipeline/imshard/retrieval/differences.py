@@ -11,6 +11,8 @@ Floats = NDArray[np.float32]
 
 _STRAY_PIXELS = 6
 """Compression and resampling may change this many pixels beyond the tolerance."""
+_SPECK = 12
+_BLANK = 0.55
 _TONES = 64
 _MAX_STAMP = 0.12
 """The share of a picture that a watermark or a caption may change."""
@@ -24,14 +26,14 @@ def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
     first_edges, second_edges = edges(first), edges(second)
     # Compression adds noise in proportion to detail, so a faint or smooth picture is held to less.
     tolerance = float(np.clip(min(0.4 * contrast, 6 + 2 * cv2.mean(first_edges, shared.view(np.uint8))[0]), 3, 18))
-    difference = cv2.subtract(first, second, dtype=cv2.CV_32F)
+    difference = np.subtract(first, second, dtype=np.float32)
     difference -= cv2.blur(np.clip(difference, -tolerance, tolerance), (15, 15))  # Vignettes and colour casts.
     # An edge that both have may be out by a fraction of a pixel.
     changed = (np.abs(difference) > tolerance + np.float32(0.4) * np.minimum(first_edges, second_edges)) & shared
-    count = np.count_nonzero(changed)
-    if count > _MAX_STAMP * np.count_nonzero(shared):
+    count = _count(changed)
+    if count > _MAX_STAMP * _count(shared):
         return False
-    if _correlation(first, second, shared & ~_grown(changed, 5), noise=tolerance / 5) < 0.85:
+    if correlation(first, second, shared & ~_grown(changed, 5), noise=tolerance / 5) < 0.85:
         return False
     return count <= _STRAY_PIXELS or _is_stamp(changed, difference, (first_edges, second_edges), shared, tolerance)
 
@@ -45,7 +47,7 @@ def same_colours(first: Pixels, second: Pixels, shared: Mask) -> bool:
     )
     one_length, other_length = np.hypot(*one.T), np.hypot(*other.T)
     clash = (np.minimum(one_length, other_length) > 25) & ((one * other).sum(axis=1) < 0.5 * one_length * other_length)
-    return np.count_nonzero(clash) <= 0.005 * len(clash)
+    return _count(clash) <= 0.005 * len(clash)
 
 
 def same_pixels(first: Pixels, second: Pixels) -> bool:
@@ -67,6 +69,19 @@ def edges(grey: Pixels) -> Pixels:
     return np.asarray(cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
 
 
+def correlation(first: Pixels, second: Pixels, mask: Mask, *, noise: float = 0.7) -> float:
+    """The cosine of two pictures less their shading. Detail that is fainter than `noise` levels counts as agreeing."""
+    one, other = (cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F) * mask for grey in (first, second))
+    floor = noise**2 * _count(mask)
+    return float(
+        (np.vdot(one, other) + floor) / np.sqrt((np.vdot(one, one) + floor) * (np.vdot(other, other) + floor) + 1e-6)
+    )
+
+
+def _count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))
+
+
 def _soften(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.GaussianBlur(pixels, (3, 3), 0))
 
@@ -75,24 +90,15 @@ def _grown(mask: Mask, side: int) -> Mask:
     return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8))).view(np.bool_)
 
 
-def _correlation(first: Pixels, second: Pixels, mask: Mask, *, noise: float = 0.7) -> float:
-    """The cosine of two pictures less their shading. Detail that is fainter than `noise` levels counts as agreeing."""
-    one, other = (cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F) * mask for grey in (first, second))
-    floor = noise**2 * np.count_nonzero(mask)
-    return float(
-        (np.vdot(one, other) + floor) / np.sqrt((np.vdot(one, one) + floor) * (np.vdot(other, other) + floor) + 1e-6)
-    )
-
-
 def _equally_sharp(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
     """The pair, in either order, with the sharper blurred for as long as that makes them much more alike."""
     sharp, soft = sorted((first, second), key=lambda grey: -cv2.mean(edges(grey), shared.view(np.uint8))[0])
-    misfit = 1 - _correlation(sharp, soft, shared)
+    misfit = 1 - correlation(sharp, soft, shared)
     for _ in range(6):
         if misfit < 0.01:
             break
-        blurred = np.asarray(cv2.GaussianBlur(sharp, (5, 5), 0))
-        after = 1 - _correlation(blurred, soft, shared)
+        blurred = np.asarray(cv2.GaussianBlur(sharp, (5, 5), 0), np.uint8)
+        after = 1 - correlation(blurred, soft, shared)
         if after > 0.8 * misfit:
             break
         sharp, misfit = blurred, after
@@ -102,11 +108,13 @@ def _equally_sharp(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels,
 def _equally_toned(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
     """The pair with one's levels mapped onto the other's. Clipped highlights can be mapped in one direction only."""
     mask = shared.view(np.uint8)
-    joint = np.asarray(cv2.calcHist([first, second], [0, 1], mask, [_TONES, _TONES], [0, 256, 0, 256]))
+    joint = np.asarray(cv2.calcHist([first, second], [0, 1], mask, [_TONES, _TONES], [0, 256, 0, 256]), np.float32)
     options = [(_tone_curve(joint).take(first), second), (first, _tone_curve(joint.T).take(second))]
     return min(
         options,
-        key=lambda pair: cv2.norm(*pair, cv2.NORM_L1, mask) / (cv2.meanStdDev(pair[0], mask=mask)[1][0, 0] + 1e-3),
+        key=lambda pair: (
+            cv2.norm(pair[0], pair[1], cv2.NORM_L1, mask) / (cv2.meanStdDev(pair[0], mask=mask)[1][0, 0] + 1e-3)
+        ),
     )
 
 
@@ -135,15 +143,15 @@ def _is_stamp(
     """
     rows, columns = (slice(side // 4, side - side // 4) for side in changed.shape)
     central = changed[rows].any()
-    if any(_fills_blank(detail, changed, shared, blank=0.55 if central else 0.7) for detail in details):
+    if any(_fills_blank(detail, changed, shared, blank=_BLANK if central else 0.7) for detail in details):
         return False
+    if not any(_is_blank(detail, shared, share=_BLANK) for detail in details) and _largest_patch(changed) <= _SPECK:
+        return True  # Scattered specks are left by harsh compression or resizing. On a page, they may be a digit.
     if central and _has_solid_shape(changed[rows], side=max(5, max(changed.shape) // 32)):
         return False
-    count, lighter = np.count_nonzero(changed), np.count_nonzero(difference[changed] > 0)
+    count, lighter = _count(changed), _count(difference[changed] > 0)
     first, second = (detail[changed] for detail in details)
-    hidden, added = sorted(
-        np.count_nonzero(one > 2.0 * other + tolerance) for one, other in ((first, second), (second, first))
-    )
+    hidden, added = sorted(_count(one > 2.0 * other + tolerance) for one, other in ((first, second), (second, first)))
     if added <= 1:  # Nothing new has an outline: this is the ringing of a sharpening filter, if there is little of it.
         return count <= min(4 * _STRAY_PIXELS, changed.size / 2000)
     if min(lighter, count - lighter) <= _STRAY_PIXELS / 2 + 0.005 * count:
@@ -155,9 +163,16 @@ def _is_stamp(
 
 def _fills_blank(detail: Pixels, changed: Mask, shared: Mask, *, blank: float) -> bool:
     """Whether a picture with at least this share blank changed where it is blank, as a form or a slide does."""
-    flat = (detail <= 2) & shared
-    filled = np.count_nonzero(flat & changed)
-    return np.count_nonzero(flat) > blank * np.count_nonzero(shared) and filled > 0.2 * np.count_nonzero(changed)
+    return _is_blank(detail, shared, share=blank) and _is_blank(detail, changed, share=0.2)
+
+
+def _is_blank(detail: Pixels, mask: Mask, *, share: float) -> bool:
+    return _count((detail <= 2) & mask) > share * _count(mask)
+
+
+def _largest_patch(changed: Mask) -> int:
+    """The most changed pixels within any small square."""
+    return int(cv2.boxFilter(changed.view(np.uint8), -1, (9, 9), normalize=False).max())
 
 
 def _has_solid_shape(changed: Mask, *, side: int) -> bool:

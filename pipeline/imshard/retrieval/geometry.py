@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.images.decode import Pixels, resize
+from imshard.images.decode import Picture, Pixels, resize
 
-Transform = NDArray[np.float64]
+Transform = NDArray[np.floating]
 Shape = tuple[int, ...]
 
 MIRROR: Transform = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
+CORNERS = np.array([[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]])
 _PATCH = 21
 _MIN_MATCHES = 6
 
@@ -39,8 +40,8 @@ class InterestPoints(NamedTuple):
         return cls(np.asarray(cv2.KeyPoint.convert(points)) - margin, np.asarray(codes), grey.shape)
 
 
-def match_points(source: InterestPoints, target: InterestPoints) -> tuple[Transform, int] | None:
-    """The shift, turn and scale from `source` to `target` on which most matched points agree, and how many do."""
+def match_points(source: InterestPoints, target: InterestPoints) -> Transform | None:
+    """The shift, turn and scale from `source` to `target` on which most matched points agree."""
     if min(len(source.codes), len(target.codes)) < _MIN_MATCHES:
         return None
     distances, nearest = cv2.batchDistance(source.codes, target.codes, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2)
@@ -55,11 +56,17 @@ def match_points(source: InterestPoints, target: InterestPoints) -> tuple[Transf
     )
     if matrix is None or agreeing.sum() < _MIN_MATCHES or not 0.01 < np.linalg.det(matrix[:, :2]) < 100:
         return None
-    return _from_pixels(matrix, source.shape, target.shape), int(agreeing.sum())
+    return _from_pixels(matrix, source.shape, target.shape)
 
 
-def to_grey(pixels: Pixels) -> Pixels:
-    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) if pixels.ndim == 3 else pixels
+def grey_of(picture: Picture, side: int) -> Pixels:
+    """A picture in grey, with a longer side of at most `side`. An area filter makes thin lines alike from any size."""
+    short, long = sorted((picture.width, picture.height))
+    pixels = picture.pixels() if max(picture.pixels().shape[:2]) >= 0.9 * side else picture.pixels(side * short // long)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+    scale = min(1, side / max(grey.shape))
+    height, width = (max(1, round(length * scale)) for length in grey.shape)
+    return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))
 
 
 def area(transform: Transform) -> float:
@@ -86,7 +93,7 @@ def pull(target: Pixels, transform: Transform, shape: Shape) -> Pixels:
 
 def covered(transform: Transform, shape: Shape, *, margin: int) -> NDArray[np.bool_]:
     """Which pixels of a source of `shape` lie within the target's frame, grown by `margin` pixels (or shrunk)."""
-    corners = _pixel_frame(shape) @ np.linalg.inv(transform) @ np.array([[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]])
+    corners = _pixel_frame(shape) @ np.linalg.inv(transform) @ CORNERS
     outline = np.round(corners[:2].T).astype(np.int32)
     mask = np.zeros(shape[:2], np.uint8)
     cv2.fillConvexPoly(mask, outline, 1)
@@ -94,11 +101,27 @@ def covered(transform: Transform, shape: Shape, *, margin: int) -> NDArray[np.bo
     return mask.view(np.bool_)
 
 
+def laid_together(source: Pixels, target: Pixels, transform: Transform) -> tuple[Pixels, Pixels, NDArray[np.bool_]]:
+    """Both pictures in the source's frame, at the coarser of their resolutions, and the mask of what they share."""
+    zoom = magnification(transform, source.shape, target.shape)
+    if zoom < 0.9:
+        source = pull(source, np.eye(3), tuple(max(1, round(zoom * side)) for side in source.shape[:2]))
+    shared = covered(transform, source.shape, margin=-3) & covered(np.eye(3), source.shape, margin=-2)
+    return source, pull(target, transform, source.shape), shared
+
+
+def count_corners(grey: Pixels) -> int:
+    """How many corners are sharp for the picture's contrast: four for a box, none for a disc."""
+    strength = cv2.cornerMinEigenVal(cv2.GaussianBlur(grey, (3, 3), 0), 5)
+    peaks = strength == cv2.dilate(strength, np.ones((7, 7), np.uint8))
+    return int(np.count_nonzero(peaks & (strength > 0.008 * (np.ptp(grey) / 255) ** 2)))
+
+
 def trackable_corners(grey: Pixels) -> NDArray[np.float32]:
     """Up to 60 well spread (x, y) positions that `refine` can follow."""
     half = cv2.pyrDown(grey)
     corners = cv2.goodFeaturesToTrack(half, 60, 0.005, max(3, np.sqrt(half.size) / 14))
-    return np.empty((0, 2), np.float32) if corners is None else 2 * np.asarray(corners).reshape(-1, 2)
+    return np.empty((0, 2), np.float32) if corners is None else np.asarray(2 * corners, np.float32).reshape(-1, 2)
 
 
 def refine(source: Pixels, corners: NDArray[np.float32], target: Pixels, guess: Transform) -> Transform | None:
@@ -111,10 +134,10 @@ def refine(source: Pixels, corners: NDArray[np.float32], target: Pixels, guess: 
             return None
         moving = _detail(pull(target, guess, source.shape))
         stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
-        end, found, _ = cv2.calcOpticalFlowPyrLK(
+        end, status, _ = cv2.calcOpticalFlowPyrLK(
             fixed, moving, start, start.copy(), winSize=(16, 16), maxLevel=depth, criteria=stop, minEigThreshold=1e-6
         )
-        found = found.ravel() > 0
+        found = status.ravel() > 0
         if found.sum() < _MIN_MATCHES:
             return None
         matrix, agreeing = cv2.estimateAffine2D(start[found], end[found], ransacReprojThreshold=slack, maxIters=50)
@@ -149,7 +172,7 @@ def _pixel_frame(shape: Shape) -> Transform:
     return np.array([[shape[1], 0, -0.5], [0, shape[0], -0.5], [0, 0, 1]])
 
 
-def _to_pixels(transform: Transform, source: Shape, target: Shape) -> NDArray[np.float64]:
+def _to_pixels(transform: Transform, source: Shape, target: Shape) -> NDArray[np.floating]:
     return (_pixel_frame(target) @ transform @ np.linalg.inv(_pixel_frame(source)))[:2]
 
 

@@ -98,7 +98,7 @@ def _spectrum(sketches: Sketches) -> Floats:
 @cache
 def _weights() -> Floats:
     order = np.arange(_FINE, dtype=np.float32)
-    return np.hypot(order[:, None], order) ** 1.5
+    return (np.hypot(order[:, None], order) ** 1.5).astype(np.float32)
 
 
 @cache

@@ -1,0 +1,155 @@
+"""Relevance feedback: score candidates from a query and from images marked as liked or unliked.
+
+All vectors are float32 rows of unit length. `query` is (d,) or None; `liked` and `unliked` are (n, d), with n >= 0.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.errors import UsageError
+from imshard.settings import nearest
+
+Floats = NDArray[np.float32]
+
+DEFAULT_METHOD = "svm"
+_REPULSION = 0.2
+_LINKS, _SMOOTHING_STEPS = 10, 3
+_PSEUDO_LIKED, _PSEUDO_UNLIKED = 10, 100
+_COST, _PSEUDO_COST = 3.0, 0.3
+_ROWS_AT_ONCE = 1024
+_ANCHOR = 20
+"""How many candidates it takes to move a Gaussian halfway from its seed."""
+
+
+def pool_size(k: int) -> int:
+    """How many candidates to fetch with each probe, for `k` results."""
+    return max(200, 2 * k)
+
+
+def probes(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
+    """The (p, d) vectors whose nearest images make the pool: the moved query, and the like that it serves worst."""
+    wanted = _wanted(query, liked, unliked)
+    moved = _moved(wanted, unliked)
+    return np.vstack([moved, liked[np.argsort(liked @ moved)[:1]]])
+
+
+def score_pool(
+    query: Floats | None, liked: Floats, unliked: Floats, pool: Floats, *, method: str = DEFAULT_METHOD
+) -> Floats:
+    """Score (m, d) candidates from -1 to 1, higher for the more relevant. `method` is one of METHODS."""
+    if method not in METHODS:
+        raise UsageError(f"Unknown feedback method '{method}'. {nearest(method, METHODS)}")
+    wanted = _wanted(query, liked, unliked)
+    if not len(wanted) or len(pool) < 2:  # Nothing to learn from: the pool is ranked by distance alone.
+        return pool @ _moved(wanted, unliked)
+    if len(unliked):  # Or smoothing could draw an ambiguous query in among what was unliked.
+        wanted = _unit(wanted - _REPULSION * unliked.mean(axis=0))
+    points = _smoothed(np.vstack([wanted, unliked, pool]).astype(np.float32))
+    wanted, unliked, pool = np.split(points, np.cumsum([len(wanted), len(unliked)]))
+    return METHODS[method](wanted, unliked, pool).astype(np.float32)
+
+
+def _movement(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
+    """Rocchio: the cosine with a query moved towards the likes and away from the unlikes."""
+    return pool @ _moved(wanted, unliked)
+
+
+def _svm(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
+    """An RBF support vector machine on the marks, and on pseudo-labels for the two ends of the pool.
+
+    A pseudo-label counts by its fuzzy membership: from nothing in the middle of the pool to most at its ends.
+    """
+    rough = _movement(wanted, unliked, pool)
+    order = np.argsort(-rough, kind="stable")
+    half = len(pool) // 2
+    best = order[: min(_PSEUDO_LIKED, len(pool) // 20)]
+    worst = order[half:][:: max(1, half // _PSEUDO_UNLIKED)]
+    ends = np.concatenate([best, worst])
+    membership = np.abs(np.linspace(1, -1, len(pool))[np.argsort(order)[ends]])
+    examples = np.vstack([wanted, unliked, pool[ends]])
+    sides = np.repeat([1.0, -1.0, 1.0, -1.0], [len(wanted), len(unliked), len(best), len(worst)])
+    costs = np.concatenate([np.full(len(wanted) + len(unliked), _COST), _PSEUDO_COST * membership + 1e-6])
+    width = _spread(examples) / 2
+    weights = _fit_svm(np.exp((examples @ examples.T - 1) / width) + 1, sides, costs)
+    return _squashed((np.exp((pool @ examples.T - 1) / width) + 1) @ weights)
+
+
+def _mixture(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
+    """The odds under a mixture of round Gaussians: one for each mark, and a few for the far half of the pool.
+
+    Expectation-maximisation draws each mean towards the candidates that it explains; its seed anchors it.
+    """
+    far = np.argsort(_movement(wanted, unliked, pool), kind="stable")[: len(pool) // 2]
+    seeds = np.vstack([wanted, unliked, pool[far[:: max(1, len(far) // 10)]]])
+    means, variance = seeds, _spread(pool) / 1.5
+    for _ in range(3):
+        densities = (pool @ means.T - (means**2).sum(axis=1) / 2) / variance
+        shares = np.exp(densities - np.logaddexp.reduce(densities, axis=1, keepdims=True))
+        means = (seeds * _ANCHOR + shares.T @ pool) / (_ANCHOR + shares.sum(axis=0))[:, None]
+    relevant, other = (np.logaddexp.reduce(side, axis=1) for side in np.split(densities, [len(wanted)], axis=1))
+    return _squashed(relevant - other)
+
+
+METHODS: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
+    "movement": _movement,
+    "svm": _svm,
+    "mixture": _mixture,
+}
+
+
+def _wanted(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
+    if query is None and not len(liked) and not len(unliked):
+        raise UsageError("There is nothing to search by. Give a query image, or images to like or unlike.")
+    return liked if query is None else np.vstack([query, liked])
+
+
+def _moved(wanted: Floats, unliked: Floats) -> Floats:
+    towards, away = (rows.sum(axis=0) / max(1, len(rows)) for rows in (wanted, unliked))
+    return _unit(towards - _REPULSION * away)
+
+
+def _smoothed(points: Floats) -> Floats:
+    """Draw each point towards its nearest, so that a mark speaks for the images around it."""
+    count = min(_LINKS, 1 + len(points) // 10)
+    blocks = np.array_split(points, -(-len(points) // _ROWS_AT_ONCE))
+    links = np.vstack([np.argpartition(block @ points.T, -count, axis=1)[:, -count:].copy() for block in blocks])
+    weights = (points[links] @ points[..., None]).clip(min=0).transpose(0, 2, 1) ** 3
+    smooth = points
+    for _ in range(_SMOOTHING_STEPS):
+        smooth = _unit((weights @ smooth[links])[:, 0])
+    # What is left of the point itself keeps the order within a tight cluster.
+    return _unit(smooth + 0.1 * points)
+
+
+def _fit_svm(
+    kernel: NDArray[np.floating], sides: NDArray[np.float64], costs: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Minimise the weighted squared hinge loss by Newton's method in the primal (Chapelle, 2007).
+
+    It takes a few small solves, where importing a library's solver would take a third of a cold search.
+    """
+    support = np.ones(len(sides), np.bool_)
+    for _ in range(20):
+        weights = np.zeros(len(sides))
+        system = kernel[np.ix_(support, support)] + np.diag(1 / costs[support])
+        weights[support] = np.linalg.solve(system, sides[support])
+        within_margin = sides * (kernel @ weights) < 1
+        if np.array_equal(within_margin, support):
+            break
+        support = within_margin
+    return weights
+
+
+def _spread(points: Floats) -> float:
+    """The mean cosine distance between points, which sets every scale, however narrow the collection."""
+    return max(1 - float((points.mean(axis=0) ** 2).sum()), 1e-4)
+
+
+def _squashed(scores: NDArray[np.floating]) -> Floats:
+    return (scores / (1 + np.abs(scores))).astype(np.float32)
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))

@@ -1,0 +1,102 @@
+"""Search by part of a picture: cut the part out, and find where other pictures hold it."""
+
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+from imshard.errors import UsageError
+from imshard.images.decode import WORKING_SIDE, Picture, Pixels
+from imshard.retrieval import geometry
+from imshard.retrieval.differences import correlation
+from imshard.retrieval.geometry import InterestPoints, Transform
+
+REGION_CANDIDATES, PICTURE_CANDIDATES = 50, 10
+"""How many images to check, of those nearest to the region's vector and to the whole picture's."""
+
+_REGION_SIDE, _CANDIDATE_SIDE = 256, 640
+_MIN_SCORE = 0.7
+
+
+class Region(NamedTuple):
+    """A box in pixels of the upright picture at full size, from its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `x,y,w,h`."""
+        try:
+            x, y, width, height = (int(part) for part in text.split(","))
+        except ValueError:
+            raise UsageError(f"A region is x,y,w,h in whole pixels, like 10,20,200,150; not '{text}'.") from None
+        return cls(x, y, width, height)
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+    def cut(self, picture: Picture) -> Picture:
+        """This part of a picture, with as much detail as a descriptor can use. Raises UsageError unless it is inside."""
+        if min(self.width, self.height) < 1:
+            raise UsageError(
+                f"The region {self} is empty. Its width and height, the last two numbers, must be positive."
+            )
+        if min(self.x, self.y) < 0 or self.x + self.width > picture.width or self.y + self.height > picture.height:
+            raise UsageError(
+                f"The region {self} reaches outside the picture, which is {picture.width} x {picture.height} pixels. "
+                "Give x,y,w,h from its top left corner."
+            )
+        pixels = picture.pixels(ceil(WORKING_SIDE * min(picture.width, picture.height) / min(self.width, self.height)))
+        rows, columns = pixels.shape[:2]
+        top, bottom = self.y * rows // picture.height, ceil((self.y + self.height) * rows / picture.height)
+        left, right = self.x * columns // picture.width, ceil((self.x + self.width) * columns / picture.width)
+        return Picture(Image.fromarray(pixels[top:bottom, left:right]))
+
+
+class Match(NamedTuple):
+    """Where a candidate holds the region, and the correlation of their detail there, which is at most 1."""
+
+    score: float
+    box: Region
+
+
+class RegionFinder:
+    """Looks for one region of `picture` in other pictures, at any position, angle and size. Threads may share it."""
+
+    def __init__(self, picture: Picture, region: Region) -> None:
+        self.part = region.cut(picture)
+        """The region as a picture, to be described."""
+        self._grey = geometry.grey_of(self.part, _REGION_SIDE)
+        self._points = InterestPoints.of(self._grey, count=400, levels=7)
+        self._corners = geometry.trackable_corners(self._grey)
+        place = np.array([[region.width, 0, region.x], [0, region.height, region.y], [0, 0, 1]])
+        self._place = place / np.array([[picture.width], [picture.height], [1]])
+
+    def find(self, candidate: Picture) -> Match | None:
+        """The best match in a candidate, or None if it does not hold the region."""
+        grey = geometry.grey_of(candidate, _CANDIDATE_SIDE)
+        # A region with no interest points can still be found where it was cut from.
+        transforms = [self._place]
+        points = InterestPoints.of(grey, count=grey.size // 250 + 600, levels=5)
+        if (match := geometry.match_points(self._points, points)) is not None:
+            refined = geometry.refine(self._grey, self._corners, grey, match)
+            transforms.append(match if refined is None else refined)
+        score, transform = max(((self._score(grey, each), each) for each in transforms), key=lambda pair: pair[0])
+        return Match(score, _box(transform, candidate)) if score >= _MIN_SCORE else None
+
+    def _score(self, grey: Pixels, transform: Transform) -> float:
+        own, other, shared = geometry.laid_together(self._grey, grey, transform)
+        if np.count_nonzero(shared) < max(100, own.size / 2):
+            return 0.0
+        return min(1.0, correlation(own, other, shared, noise=0))
+
+
+def _box(transform: Transform, picture: Picture) -> Region:
+    """The upright box around the matched outline, within the picture."""
+    corners = (transform @ geometry.CORNERS)[:2].clip(0, 1) * [[picture.width], [picture.height]]
+    (left, top), (right, bottom) = corners.min(axis=1).round(), corners.max(axis=1).round()
+    return Region(int(left), int(top), int(right - left), int(bottom - top))
