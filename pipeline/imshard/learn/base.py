@@ -69,7 +69,7 @@ class Estimator(BaseEstimator):
     def _without_labels(self) -> Self:
         """A shallow copy to send to workers, less the one attribute that grows with the data."""
         model = object.__new__(type(self))
-        vars(model).update({name: value for name, value in vars(self).items() if name != "labels_"})
+        model.__dict__.update({name: value for name, value in vars(self).items() if name != "labels_"})
         return model
 
     def to_arrays(self) -> dict[str, NDArray]:
@@ -101,9 +101,11 @@ class Estimator(BaseEstimator):
         if not (isinstance(kind, type) and issubclass(kind, cls)):
             raise UsageError(f"These arrays hold a {name}, which is not a {cls.__name__}.")
         model = kind()
-        vars(model).update(settings["values"])
-        vars(model).update({name: np.array(text["items"], text["dtype"]) for name, text in settings["texts"].items()})
-        vars(model).update({name: np.asarray(array) for name, array in arrays.items() if name != "settings"})
+        model.__dict__.update(settings["values"])
+        model.__dict__.update(
+            {name: np.array(text["items"], text["dtype"]) for name, text in settings["texts"].items()}
+        )
+        model.__dict__.update({name: np.asarray(array) for name, array in arrays.items() if name != "settings"})
         return model
 
 

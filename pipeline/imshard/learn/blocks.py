@@ -84,7 +84,7 @@ def as_blocks(X: Any) -> RowBlocks:
     count, width = X.shape
     step = _step(X.chunks[0] if is_lazy(X) and X.chunks else 1, width)
     slices = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-    loaders = [partial(getitem, X, each) for each in slices]
+    loaders: list[Any] = [partial(getitem, X, each) for each in slices]
     return RowBlocks(loaders, [each.stop - each.start for each in slices], width, _in_memory=not is_lazy(X))
 
 

@@ -1,5 +1,6 @@
 """How good a clustering is, judged from the rows alone, and the choice of k that follows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,10 +96,11 @@ def _silhouette(distances: NDArray, labels: NDArray) -> float:
 
 
 def choose_k(sample: Any, *, seed: int, most: int = MOST_CLUSTERS) -> int:
-    """The number of k-means clusters with the best silhouette, on up to 3,000 of the rows.
+    """The number of k-means clusters whose silhouette most exceeds chance, on up to 3,000 of the rows.
 
-    It tries sizes that grow by half, then closes in on the best. It leaves at least three rows a cluster,
-    and gives 1 if the rows are too few to split or all the same.
+    Any long cloud splits well in two, so the bare silhouette nearly always picks 2. Chance is the silhouette of one
+    Gaussian with the rows' covariance. It tries sizes that about double, then closes in on the best. It leaves at
+    least three rows a cluster, and gives 1 if the rows are too few to split or all the same.
     """
     if most < 1:
         raise UsageError(f"most must be at least 1, not {most}.")
@@ -106,15 +108,27 @@ def choose_k(sample: Any, *, seed: int, most: int = MOST_CLUSTERS) -> int:
     most = min(most, len(rows) // 3, len({row.tobytes() for row in rows}))
     if most < 2:
         return 1
-    distances = _pairwise_distances(rows)
+    sizes = sorted({round(k) for k in np.geomspace(2, most, 1 + round(np.log2(most)))})
+    chance = list(map(_silhouette_by_k(_gaussian_like(rows, seed), seed), sizes))
+    silhouette = _silhouette_by_k(rows, seed)
     scores: dict[int, float] = {}
-    untried = {round(k) for k in np.geomspace(2, most, 2 + int(np.log(most / 2) / np.log(1.5)))}
+    untried = set(sizes)
     while untried:
-        for k in sorted(untried):
-            scores[k] = _silhouette(distances, fit_centres(rows, k, seed=seed, max_iter=10).labels)
+        scores |= {k: silhouette(k) - float(np.interp(np.log(k), np.log(sizes), chance)) for k in untried}
         tried = sorted(scores)
         best = max(tried, key=scores.__getitem__)
         place = tried.index(best)
         beside = [k for k in tried[max(place - 1, 0) : place + 2] if abs(k - best) > best // 25]
         untried = {(best + k) // 2 for k in beside} - set(tried)
     return best
+
+
+def _silhouette_by_k(rows: NDArray, seed: int) -> Callable[[int], float]:
+    distances = _pairwise_distances(rows)
+    return lambda k: _silhouette(distances, fit_centres(rows, k, seed=seed, max_iter=10).labels)
+
+
+def _gaussian_like(rows: NDArray, seed: int) -> NDArray:
+    """As many rows from one Gaussian of the same covariance, as random mixes of the centred rows."""
+    mixes = np.random.default_rng(seed).standard_normal((len(rows), len(rows)), dtype=np.float32)
+    return mixes @ (rows - rows.mean(axis=0)) / len(rows) ** 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.assign import squared_distances, tiles
+from imshard.learn.assign import distance_terms, squared_distances, squared_norms, tiles
 from imshard.learn.blocks import RowBlocks, map_reduce
 from imshard.learn.spans import Block
 
@@ -28,27 +28,28 @@ class FuzzyFit:
 
 def memberships(rows: NDArray, centres: NDArray, m: float) -> NDArray:
     """How much each floating-point row belongs to each centre, (n, k). A row's memberships add up to 1."""
-    return _memberships(squared_distances(rows, centres), m)
+    shares = _closeness(squared_distances(rows, centres).T, m)[1] ** (1 / (m - 1))
+    return (shares / shares.sum(axis=0)).T
 
 
-def _memberships(distances: NDArray, m: float) -> NDArray:
-    # Ratios to the nearest distance cannot overflow, however near m is to 1.
-    shares = np.maximum(distances, np.finfo(distances.dtype).tiny)
-    np.divide(shares.min(axis=1, keepdims=True), shares, out=shares)
-    if m != 2:
-        np.maximum(shares, max(NEGLIGIBLE ** ((m - 1) / m), np.finfo(shares.dtype).tiny), out=shares)
-        shares **= 1 / (m - 1)
-    shares /= shares.sum(axis=1, keepdims=True)
-    return shares
+def _closeness(distances: NDArray, m: float) -> tuple[NDArray, NDArray]:
+    """Each row's least squared distance, and its ratio to all of them (k, n), written over `distances`.
+
+    Powers of these ratios cannot overflow, however near m is to 1.
+    """
+    tiny = np.finfo(distances.dtype).tiny
+    least = np.maximum(distances, tiny, out=distances).min(axis=0)
+    ratios = np.divide(least, distances, out=distances)
+    return least, np.maximum(ratios, max(NEGLIGIBLE ** ((m - 1) / m), tiny), out=ratios)
 
 
 def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float, max_iter: int, tol: float) -> FuzzyFit:
     """Improve `centres` until their squared moves add up to at most `tol` times the objective of a row and column."""
     iterations, moved, objective, crispness = 0, np.inf, 0.0, 0.0
+    origin = centres.mean(axis=0, dtype=np.float64)
     while iterations < max_iter and moved > tol * objective / (len(rows) * rows.width):
-        origin = centres.mean(axis=0)
-        weights, sums, objective, crispness = map_reduce(rows, _weighted_sums, centres - origin, origin, m)
-        means = np.where(weights[:, None] > 0, origin + sums / np.maximum(weights, 1e-300)[:, None], centres)
+        weights, sums, objective, crispness = map_reduce(rows, _weighted_sums, centres, origin, m)
+        means = np.where(weights[:, None] > 0, sums / np.maximum(weights, 1e-300)[:, None], centres)
         iterations, moved = iterations + 1, np.square(means - centres).sum()
         centres = means.astype(centres.dtype)
     coefficient = crispness / len(rows)
@@ -57,15 +58,35 @@ def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float, max_iter: 
     return FuzzyFit(centres, float(objective), float(coefficient), iterations)
 
 
+def _norms_about(block: Block, origin: NDArray) -> NDArray:
+    known, norms = block.memo.get("fuzzy", (None, None))
+    if known is None or not np.array_equal(known, origin):
+        norms = squared_norms(block.rows - origin.astype(block.rows.dtype))
+        block.memo["fuzzy"] = origin, norms
+    return norms
+
+
 def _weighted_sums(block: Block, centres: NDArray, origin: NDArray, m: float) -> tuple[NDArray, NDArray, float, float]:
+    """The sums of membership^m, and of that times the row; the objective; and the sum of squared memberships."""
+    norms = _norms_about(block, origin)
+    factors, offsets = distance_terms(centres, origin, block.rows.dtype)
     totals, sums, objective, crispness = np.zeros(len(centres)), np.zeros(centres.shape), 0.0, 0.0
-    for tile in tiles(len(block.rows), sum(centres.shape)):
-        rows = block.rows[tile] - origin.astype(block.rows.dtype)
-        distances = squared_distances(rows, centres)
-        weights = _memberships(distances, m)
-        crispness += float(np.vdot(weights, weights))
-        weights **= m
-        objective += float(np.vdot(weights, distances))
-        totals += weights.sum(axis=0, dtype=np.float64)
-        sums += weights.T @ rows
+    for tile in tiles(len(block.rows), 2 * sum(centres.shape)):
+        rows = block.rows[tile]
+        # With a line for each centre, sums and minima over the centres are quick however few they are.
+        distances = factors.T @ rows.T
+        distances += offsets[:, None]
+        distances += norms[tile]
+        least, weights = _closeness(distances, m)
+        shares = weights ** (1 / (m - 1))
+        whole = shares.sum(axis=0)
+        shares /= whole
+        # membership^m = membership x ratio x whole^(1 - m), which spares a second power of the matrix.
+        scales = whole ** (1 - m)
+        weights *= shares
+        weights *= scales
+        crispness += float(np.vdot(shares, shares))
+        objective += float(least @ scales)
+        totals += weights.sum(axis=1)
+        sums += weights @ rows
     return totals, sums, objective, crispness

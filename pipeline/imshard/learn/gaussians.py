@@ -80,33 +80,43 @@ class DiagonalDensity(Density):
             raise _collapsed()
         self.anchors = np.broadcast_to(mixture.weights @ mixture.means, mixture.means.shape)
         shifted = mixture.means - self.anchors
-        self.linear, self.quadratic = shifted / mixture.covariances, -0.5 / mixture.covariances
-        sizes = np.vecdot(shifted, self.linear)
+        self.factors = np.hstack([shifted / mixture.covariances, -0.5 / mixture.covariances])
+        sizes = np.vecdot(shifted, shifted / mixture.covariances)
         self.constants = _log_constants(mixture, np.log(mixture.covariances).sum(axis=1)) - 0.5 * sizes
-        self.least_dtype = np.float32 if sizes.max() < SINGLE_PRECISION_LIMIT else np.float64
+        self.tight = np.flatnonzero(sizes > SINGLE_PRECISION_LIMIT)
 
-    def _powers(self, rows: NDArray) -> tuple[NDArray, NDArray]:
-        shifted = rows - self.anchors[0].astype(np.result_type(rows.dtype, self.least_dtype))
-        return shifted, np.square(shifted)
+    def _parts(self, rows: NDArray) -> list[tuple[NDArray | slice, NDArray]]:
+        """Components with the powers of the rows to use for them. A later part overrules an earlier one."""
+        parts: list[tuple[NDArray | slice, NDArray]] = [(slice(None), self._powers(rows, rows.dtype))]
+        if len(self.tight) and rows.dtype != np.float64:
+            parts.append((self.tight, self._powers(rows, np.dtype(np.float64))))
+        return parts
 
-    def _log_joint(self, shifted: NDArray, squared: NDArray) -> NDArray:
-        joint = self.linear.astype(shifted.dtype) @ shifted.T
-        joint += self.quadratic.astype(shifted.dtype) @ squared.T
-        joint += self.constants.astype(shifted.dtype)[:, None]
+    def _powers(self, rows: NDArray, dtype: np.dtype) -> NDArray:
+        shifted = rows - self.anchors[0].astype(dtype)
+        return np.hstack([shifted, np.square(shifted)])
+
+    def _log_joint(self, parts: list[tuple[NDArray | slice, NDArray]]) -> NDArray:
+        joint = np.empty((len(self.anchors), len(parts[0][1])), parts[0][1].dtype)
+        for which, powers in parts:
+            terms = self.factors[which].astype(powers.dtype) @ powers.T
+            joint[which] = terms + self.constants[which, None].astype(powers.dtype)
         return joint
 
     def log_joint(self, rows: NDArray) -> NDArray:
-        return self._log_joint(*self._powers(rows))
+        return self._log_joint(self._parts(rows))
 
     def sums(self, rows: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        sizes, first, second = np.zeros(len(self.anchors)), np.zeros(self.anchors.shape), np.zeros(self.anchors.shape)
-        likelihoods = np.empty(len(rows))
+        sizes, moments, likelihoods = np.zeros(len(self.anchors)), np.zeros(self.factors.shape), np.empty(len(rows))
+        found = np.empty_like(moments)
         for tile in tiles(len(rows), 2 * sum(self.anchors.shape)):
-            shifted, squared = self._powers(rows[tile])
-            shares, likelihoods[tile] = _normalise(self._log_joint(shifted, squared))
-            sizes += shares.sum(axis=1)
-            first += shares @ shifted
-            second += shares @ squared
+            parts = self._parts(rows[tile])
+            shares, likelihoods[tile] = _normalise(self._log_joint(parts))
+            for which, powers in parts:
+                found[which] = shares[which] @ powers
+            moments += found
+            sizes += shares.sum(axis=1, dtype=np.float64)
+        first, second = np.hsplit(moments, 2)
         return sizes, first, second, likelihoods
 
 

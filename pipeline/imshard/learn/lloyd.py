@@ -13,7 +13,7 @@ from imshard.errors import UsageError
 from imshard.learn.assign import distances_to, nearest_labels, sum_by_label, unit_rows
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce, mapped, sample_rows
 from imshard.learn.seeding import Leaders, merge_leaders, seed_centres
-from imshard.learn.spans import Block, as_floats, block_length
+from imshard.learn.spans import BLOCK_VALUES, Block, as_floats
 
 if TYPE_CHECKING:
     from imshard.learn.pruning import PrunedSearch
@@ -22,7 +22,8 @@ MAX_ITER = 30
 TOLERANCE = 1e-4
 SAMPLE_ROWS = 1024
 BATCHES_A_PASS = 16
-# The `work` of one iteration from which pruning repays the loading of its compiled kernels.
+SUM_ERROR = 1e-12  # The relative rounding of a block's sum, below which a centre has not moved.
+# From this many multiply-adds an iteration, pruning repays the loading of its compiled kernels.
 PRUNING_WORK = 2e9
 
 
@@ -84,8 +85,12 @@ def fit_centres(
     check_cluster_count(k, len(blocks))
     random = np.random.default_rng(seed)
     with kept(blocks) as blocks:
-        sample = sample_rows(blocks, min(SAMPLE_ROWS, block_length(blocks.width)), seed=random)
-        start = seed_centres(blocks, k, random) if init is None else starting_centres(init, k, blocks)
+        sample = sample_rows(blocks, min(SAMPLE_ROWS, 2 + BLOCK_VALUES // blocks.width), seed=random)
+        start = (
+            seed_centres(blocks, random.choice(sample), k, random)
+            if init is None
+            else starting_centres(init, k, blocks)
+        )
         centres = _finish(start, sample.dtype, spherical)
         variance = float(sample.var(axis=0).mean())
         search: PlainSearch | PrunedSearch = PlainSearch(centres)
@@ -139,7 +144,7 @@ def _iterate(
             _refill(rows, search, sizes, sums, variance)
         means = np.where(sizes[:, None] > 0, sums / np.maximum(sizes, 1)[:, None] + search.origin, before)
         search = search.moved_to(_finish(means, before.dtype, spherical))
-        if np.square(search.centres - before).sum() <= tol * variance:
+        if np.square(search.centres - before).sum() <= tol * variance + SUM_ERROR**2 * np.square(before).sum():
             break
     return search, iterations
 
@@ -151,7 +156,9 @@ def _refill(
     empty = np.flatnonzero(sizes == 0)
     far = map_reduce(rows, _farthest, search, len(empty), combine=partial(merge_leaders, len(empty)))
     # A row that is off its centre only by rounding would take its whole cluster along, and empty that one.
-    rounding = (8 * np.finfo(far.rows.dtype).eps) ** 2 * np.square(far.rows).sum(axis=1) + 1e-14 * variance
+    rounding = (
+        max(8 * np.finfo(far.rows.dtype).eps, SUM_ERROR) ** 2 * np.square(far.rows).sum(axis=1) + 1e-14 * variance
+    )
     for label, row, donor, distance, least in zip(empty, far.rows, far.labels, far.scores, rounding, strict=True):
         if distance > least and sizes[donor] > 1:
             sizes[label], sums[label] = 1, row - search.origin

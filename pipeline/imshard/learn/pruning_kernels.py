@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 FAR = 1e37  # Stands for infinity, which fast arithmetic may not meet.
 
 
-@intrinsic
-def smaller(typing_context: Any, first: Any, second: Any) -> Any:
+def _smaller(typing_context: Any, first: Any, second: Any) -> Any:
     """`min` of two floats as LLVM's own operation. A loop over it becomes vector code; one over `min` does not."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -21,6 +20,9 @@ def smaller(typing_context: Any, first: Any, second: Any) -> Any:
         return builder.call(operation, values, fastmath=("fast",))
 
     return first(first, first), generate
+
+
+smaller: Any = intrinsic(_smaller)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

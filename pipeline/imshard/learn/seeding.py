@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.assign import distances_to, nearest_labels, squared_norms
-from imshard.learn.blocks import RowBlocks, map_reduce, sample_rows
+from imshard.learn.blocks import RowBlocks, map_reduce
 from imshard.learn.spans import Block
 
 ROUNDS = 4
@@ -33,9 +33,9 @@ def merge_leaders(count: int, first: Leaders, second: Leaders) -> Leaders:
     return Leaders.among(scores, rows, labels, count)
 
 
-def seed_centres(rows: RowBlocks, count: int, random: np.random.Generator) -> NDArray:
-    """`count` rows that are spread over the data. They repeat only if there are too few different rows."""
-    rounds = [(int(random.integers(2**63)), sample_rows(rows, 1, seed=random))]
+def seed_centres(rows: RowBlocks, first: NDArray, count: int, random: np.random.Generator) -> NDArray:
+    """`count` rows that spread out from a random `first`. They repeat only if there are too few different rows."""
+    rounds = [(int(random.integers(2**63)), first[None])]
     per_round = count // 2 + 32
     for _ in range(ROUNDS):
         seed = int(random.integers(2**63))

@@ -131,7 +131,7 @@ def principal_axes(covariance: NDArray, count: int, *, seed: int) -> tuple[NDArr
     width = len(covariance)
     if not 0 <= count <= width:
         raise UsageError(f"Cannot find {count} principal axes in {width} dimensions.")
-    if width <= EXACT_WIDTH or 4 * count > width:
+    if not _few_of_many(count, width):
         return exact_axes(covariance, count)
     single = (covariance / (np.trace(covariance) or 1.0)).astype(np.float32)
     basis = leading_subspace(
@@ -140,9 +140,19 @@ def principal_axes(covariance: NDArray, count: int, *, seed: int) -> tuple[NDArr
     return axes_within(basis, covariance @ basis, count)
 
 
+def _few_of_many(count: int, width: int) -> bool:
+    return width > EXACT_WIDTH and 0 < count <= width // 4
+
+
 def exact_axes(covariance: NDArray, count: int) -> tuple[NDArray, NDArray]:
-    """`principal_axes` by a full eigendecomposition."""
-    variances, axes = np.linalg.eigh(covariance)
+    """`principal_axes` to full precision."""
+    width = len(covariance)
+    if _few_of_many(count, width):
+        from scipy.linalg import eigh
+
+        variances, axes = eigh(covariance, subset_by_index=(width - count, width - 1), check_finite=False)
+    else:
+        variances, axes = np.linalg.eigh(covariance)
     return np.maximum(variances[::-1][:count], 0), fix_signs(axes.T[::-1][:count])
 
 
