@@ -14,8 +14,9 @@ from imshard.projection.model import Projection, half_rounded, untaught
 from imshard.projection.scaling import Block, Doubles, column_scales
 from imshard.projection.teaching import teach
 
-WHITENING = 0.3
+WHITENING = 0.6
 """Each axis is divided by its standard deviation to this power: 0 is plain PCA and 1 is full whitening."""
+FADING = 0.95
 TAUGHT_AXES = 384
 """A lesson draws on more axes than a vector has: what tells the teacher's classes apart may have little variance."""
 NOISE = 1e-7
@@ -45,10 +46,10 @@ def fit_projection(
 
     kept = min(dimensions - 1, len(scale))
     count = kept if lesson is None else max(kept, min(TAUGHT_AXES, len(scale), sums.count - 1))
-    variances, axes = principal_axes(covariance, min(count, sums.count - 1), seed=seed)
-    rank = np.count_nonzero(variances > NOISE)
-    variances = np.pad(variances[:rank], (0, count - rank))[:kept]
-    gains = _gains(variances, len(scale), sums.count)
+    variances, axes = principal_axes(covariance, min(count + 1, len(scale), sums.count - 1), seed=seed)
+    variances = np.pad(variances[variances > NOISE], (0, kept + 1))
+    rank, dropped, variances = min(count, np.count_nonzero(variances)), variances[kept], variances[:kept]
+    gains = _gains(variances, dropped, len(scale), sums.count)
     projection = Projection(
         mean=sums.mean.astype(np.float32),
         scale=scale.astype(np.float32),
@@ -82,14 +83,18 @@ def _completed(axes: Doubles, count: int, seed: int) -> Doubles:
     return np.concatenate([axes, np.linalg.qr(spare.T)[0].T])
 
 
-def _gains(variances: Doubles, width: int, images: int) -> Doubles:
-    """Whiten in part, so that the few strongest axes do not decide every search."""
+def _gains(variances: Doubles, dropped: float, width: int, images: int) -> Doubles:
+    """Whiten in part, so that the few strongest axes do not decide every search.
+
+    The strongest axis that is `dropped` gives the level of noise, and axes fade out as they come near it.
+    """
     rank = np.count_nonzero(variances)
     gains = np.ones(len(variances))
     if rank:
         seen = variances[:rank]
-        power = WHITENING * images / (images + len(variances))  # A few images give unreliable variances.
-        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-power / 2)
+        trust = images / (images + len(variances))  # A few images give unreliable variances.
+        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-trust * WHITENING / 2)
+        gains[:rank] *= np.sqrt(1 - trust * FADING * dropped / seen)
         gains[:rank] *= np.sqrt(seen.sum() / (seen @ gains[:rank] ** 2))
     if rank < len(variances):  # Each random axis stands for many directions.
         gains[rank:] = np.sqrt((width - rank) / (len(variances) - rank))

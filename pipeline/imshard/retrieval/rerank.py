@@ -1,23 +1,82 @@
-"""Re-order a query's candidates by how their neighbourhoods agree with the query's."""
+"""Re-order a query's candidates by how well their neighbourhoods agree with the query's.
+
+Each candidate is replaced by a weighted mean of its nearest fellow candidates, and the query by a mean of those
+means: database augmentation and query expansion, done on the candidates alone so that nothing stored goes stale.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float32]
+
+POOL = 400
+"""Only this many candidates are re-ordered, so asking for more results does not change the first ones."""
+NEIGHBOURS = 10
+EXPANSION = 16
+FULL_POOL = 200
+"""With fewer candidates than this, groups of similar images are small too, and neighbourhoods shrink to match."""
+OWN_SHARE = 0.2
+"""The weight of the plain cosine in the new order."""
+SAME = 0.999
+COPY = 0.9
+SAFE_PLACES = (2, 5, 8, 9)
+"""The furthest that the runners-up by cosine can fall. One of them may be the only true match."""
+
 
 def candidate_count(k: int) -> int:
     """How many candidates `rerank` should see for `k` results."""
-    return max(200, 2 * k)
+    return max(POOL, k)
 
 
-def rerank(query: NDArray[np.float32], candidates: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Score (m, d) unit candidates, sorted by falling cosine, for a (d,) unit query. Scores are at most 1."""
+def rerank(query: Floats, candidates: Floats) -> Floats:
+    """Score (m, d) unit candidates, sorted by falling cosine, for a (d,) unit query. Higher is closer; at most 1.
+
+    The scores are the cosines, dealt out in the new order, so they read as plain ones do. The query itself, its
+    near copies and its nearest other image keep their places and their own cosines.
+    """
     cosines = np.minimum(candidates @ query, 1)
-    if len(candidates) < 20:
-        return cosines
-    points = np.vstack([query, candidates])
-    links = points @ points.T
-    links[links < np.partition(links, -8, axis=1)[:, -8, None]] = 0
-    smoothed = links**3 @ points
-    smoothed /= np.linalg.norm(smoothed, axis=1, keepdims=True)
-    trust = np.maximum(cosines, 0) ** 4
-    return np.minimum(trust * cosines + (1 - trust) * (smoothed[1:] @ smoothed[0]), 1)
+    scores = np.sort(cosines)[::-1].copy()
+    pool = min(len(candidates), POOL)
+    fixed = max(np.count_nonzero(cosines > SAME) + 1, np.count_nonzero(cosines > COPY))
+    if pool < fixed + 2:
+        return scores
+    stored = cosines[0] > SAME  # The query then counts once, so that it is treated as one from outside would be.
+    points = candidates[:pool] if stored else np.vstack([query, candidates[:pool]])
+    merit = (1 - OWN_SHARE) * _agreement(points)[-pool:] + OWN_SHARE * cosines[:pool]
+    order = _guarded(np.argsort(-merit[fixed:], kind="stable").tolist())
+    scores[fixed + np.array(order)] = scores[fixed:pool].copy()
+    return scores
+
+
+def _agreement(points: Floats) -> Floats:
+    """The cosine between each point's neighbourhood and that of the first point."""
+    reach = min(1, (len(points) / FULL_POOL) ** 0.5)
+    cosines = points @ points.T
+    rows, columns, closeness = _nearest(cosines, int(NEIGHBOURS * reach))
+    weights = np.zeros_like(cosines)
+    weights[rows, columns] = np.sqrt(closeness)
+    weights[rows, columns] *= np.where(weights[columns, rows] > 0, 1, 0.7)  # Links that run both ways are surer.
+    means = _unit(weights @ points)
+    _, columns, closeness = _nearest((means @ means[0])[None], int(EXPANSION * reach))
+    expanded = _unit(closeness @ means[columns])
+    # What all candidates share says nothing about their order.
+    return means @ _unit(expanded - 0.5 * means.mean(axis=0))
+
+
+def _nearest(cosines: Floats, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Where each row's `count` largest cosines are, and their closeness: 1 at cosine 1, and 0 at the next largest."""
+    edges = np.sort(cosines, axis=1)[:, -count - 1] - np.float32(1e-5)  # Ties keep some weight.
+    rows, columns = np.divmod(np.flatnonzero(cosines > edges[:, None]), cosines.shape[1])
+    return rows, columns, (cosines[rows, columns] - edges[rows]) / np.maximum(1 - edges[rows], np.float32(1e-5))
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))
+
+
+def _guarded(order: list[int]) -> list[int]:
+    for candidate, place in enumerate(SAFE_PLACES[: len(order)]):
+        if order.index(candidate) >= place:
+            order.remove(candidate)
+            order.insert(place - 1, candidate)
+    return order
