@@ -1,5 +1,32 @@
-"""Turn a large, changing image collection into something you can search, group and label."""
+"""Turn a large, changing image collection into something you can search, group and label.
+
+    imshard.index("photos/", store="store/")
+    imshard.open("store/").search("query.jpg", k=10)
+
+Names load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from imshard.environment import disable_telemetry
+from imshard.errors import ImshardError
+
+if TYPE_CHECKING:
+    from imshard.api import check, gc, open, rollback
+    from imshard.collection import Collection
+    from imshard.demonstration import demo
+    from imshard.run import index
+
+__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "rollback"]
+__version__ = "0.1.0"
+
+_MODULES = {"Collection": "collection", "demo": "demonstration", "index": "run"}
 
 disable_telemetry()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)

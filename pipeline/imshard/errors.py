@@ -31,3 +31,6 @@ class ImageError(ImshardError):
     def __init__(self, reason: str, status: str = "corrupt") -> None:
         super().__init__(reason)
         self.status = status
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (str(self), self.status)

@@ -129,6 +129,8 @@ class _RangedReader(io.RawIOBase):
         if length <= 0:
             return 0
         with as_os_errors():
-            buffer[:length] = memoryview(obstore.get_range(self._bucket, self._key, start=self._position, length=length))
+            buffer[:length] = memoryview(
+                obstore.get_range(self._bucket, self._key, start=self._position, length=length)
+            )
         self._position += length
         return length

@@ -10,8 +10,12 @@ from imshard.features.base import Descriptor, View
 from imshard.features.classical import CLASSICAL
 from imshard.features.neural import NEURAL
 from imshard.settings import build_record, nearest
+from imshard.store.records import fingerprint
 
-__all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names"]
+__all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names", "features_key"]
+
+DECODER_VERSION = 1
+"""Raise it when the decoder's pixels change, so that stored features are made again."""
 
 _BUILT_IN = NEURAL | CLASSICAL
 
@@ -32,3 +36,9 @@ def create_descriptor(name: str, options: Mapping[str, Any] | None = None) -> De
         raise UsageError(f"Unknown descriptor '{name}'. {nearest(name, descriptor_names())}")
     kind: type[Descriptor] = resolve_name(target)
     return build_record(kind, options or {}, prefix=f"descriptors.{name}.")
+
+
+def features_key(name: str, descriptor: Descriptor) -> str:
+    """Names a pinned descriptor's features by all that decides them, so that different ones are never mixed."""
+    identity = descriptor.model_dump(mode="json", exclude={"weight", *descriptor.locations})
+    return f"{name}-{fingerprint(identity, descriptor.version, DECODER_VERSION)}"

@@ -32,11 +32,12 @@ class Descriptor(BaseModel):
     version: ClassVar[int] = 1
     dtype: ClassVar[str] = "float16"
     """How features are stored."""
-    metric: ClassVar[str] = "euclidean"
     standardise: ClassVar[bool] = False
     """Whether columns have different units, so that the projection should give each the same variance."""
     batch: ClassVar[int] = 16
     """Images in a call of `describe`, at most."""
+    locations: ClassVar[tuple[str, ...]] = ()
+    """Fields that only say where files are. They are no part of the identity; the files' hashes are."""
 
     weight: float = Field(1.0, gt=0)
     """This descriptor's share of the distance between two images, relative to the others."""

@@ -1,0 +1,1 @@
+"""Finding images in sources, reading their bytes, and decoding them."""

@@ -33,6 +33,10 @@ class Store:
         """A name that nobody else writes under. `generation` is the snapshot that the writer hopes to publish."""
         return f"{kind}/{generation:08d}-{secrets.token_hex(8)}"
 
+    def new_try(self, shard: str) -> str:
+        """A folder for one attempt at a shard, which another worker may be attempting too."""
+        return f"{shard}/{secrets.token_hex(4)}"
+
     @contextmanager
     def access(self, verb: str, name: str) -> Iterator[None]:
         """Turn a failure of the disk or the network into an error that names the file."""
@@ -44,7 +48,9 @@ class Store:
             raise StoreError(f"Cannot {verb} {self.location}/{name}: {error.strerror or error}.") from error
 
     def damaged(self, name: str, problem: str = "is damaged or is another file") -> StoreError:
-        return StoreError(f"{self.location}/{name} {problem}. Restore it from a backup, or run `imshard check --repair`.")
+        return StoreError(
+            f"{self.location}/{name} {problem}. Restore it from a backup, or run `imshard check --repair`."
+        )
 
     def write(self, name: str, chunks: Chunks) -> File:
         checksum, size = xxhash.xxh3_64(), 0
@@ -82,7 +88,7 @@ class Store:
         return self.write(f"{name}.parquet", [parquet_bytes(table)])
 
     def read_table(self, file: File, columns: Sequence[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.read(file))).read(columns, use_threads=False)
+        return parquet_table(self.read(file), columns)
 
     def write_array(self, name: str, values: NDArray[Any]) -> Array:
         return self.write_blocks(name, [values], values.dtype.name, values.shape)
@@ -146,3 +152,7 @@ def parquet_bytes(table: pa.Table) -> bytes:
     repetitive = [field.name for field in table.schema if field.name in ("container", "status", "reason", "format")]
     pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive, write_statistics=False)
     return bytes(sink.getvalue())
+
+
+def parquet_table(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)

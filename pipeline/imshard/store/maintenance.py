@@ -44,7 +44,9 @@ def check(store: Store, *, repair: bool = False) -> Checked:
     if not (repair and damaged):
         return report
     if lost := [name for name in damaged if name.startswith("annotations/")]:
-        raise StoreError(f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it.")
+        raise StoreError(
+            f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it."
+        )
     repaired = _publish_over(store, snapshot.number, _without(manifest, set(damaged)), snapshot, "repair")
     return report._replace(snapshot=repaired.number, repaired=True)
 
@@ -153,5 +155,7 @@ def _without(manifest: Manifest, damaged: set[str]) -> Manifest:
 def _publish_over(store: Store, newest: int, manifest: Manifest, like: Snapshot, action: str) -> Snapshot:
     snapshot = publish(store, newest + 1, manifest, action=action, config=like.config, summary=Summary())
     if snapshot is None:
-        raise RunError(f"Another run published snapshot {newest + 1} meanwhile. Look at `imshard status` and try again.")
+        raise RunError(
+            f"Another run published snapshot {newest + 1} meanwhile. Look at `imshard status` and try again."
+        )
     return snapshot

@@ -18,6 +18,9 @@ INDEXED, SKIPPED = "indexed", "skipped"
 TRANSIENT = ("missing", "unreadable")
 """Failures of I/O, which say nothing about the file. Every run tries them again."""
 
+VECTORS, SKETCHES, THUMBNAILS, CLUSTERS = "vectors", "sketches", "thumbnails", "clusters"
+"""A segment's arrays and tables, beside each descriptor's features."""
+
 ROWS = pa.schema(
     [
         ("path", pa.large_string()),
@@ -60,16 +63,22 @@ def conform(table: pa.Table, schema: pa.Schema = ROWS) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def has_status(table: pa.Table, *statuses: str) -> NDArray[np.bool_]:
-    return np.asarray(pc.is_in(table["status"], pa.array(statuses, pa.string())))
+def plain_containers(rows: pa.Table) -> pa.Table:
+    """The rows with `container` as plain text. A dictionary carries every name of the table it was cut from."""
+    if "container" not in rows.column_names:
+        return rows
+    return rows.set_column(rows.column_names.index("container"), "container", rows["container"].cast(pa.string()))
+
+
+def has_status(table: pa.Table, *statuses: str, column: str = "status") -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(table[column], pa.array(statuses, pa.string())))
 
 
 def write_rows(store: Store, folder: str, rows: pa.Table, segment: Segment | None = None) -> Segment:
     """Store `rows` as those of `segment`, or of a new segment that has no number yet."""
     indexed, skipped = int(has_status(rows, INDEXED).sum()), int(has_status(rows, SKIPPED).sum())
-    rows = rows.set_column(2, "container", rows["container"].cast(pa.string()).dictionary_encode())  # Drops unused names.
     facts: dict[str, Any] = {
-        "rows": store.write_table(f"{folder}/rows", rows),
+        "rows": store.write_table(f"{folder}/rows", conform(plain_containers(rows))),
         "indexed": indexed,
         "skipped": skipped,
         "failed": len(rows) - indexed - skipped,

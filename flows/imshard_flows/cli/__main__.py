@@ -1,0 +1,3 @@
+from imshard_flows.cli import main
+
+main()

@@ -1,0 +1,134 @@
+"""Commands that build a store."""
+
+import os
+import shlex
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, echo
+
+import imshard
+from imshard.errors import RunError
+from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
+from imshard_flows.cli.output import print_record, print_tables
+
+if TYPE_CHECKING:
+    from imshard.store.records import Summary
+
+Profile = Annotated[
+    str | None, Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes or glyphs.")
+]
+Workers = Annotated[int | None, Option(metavar="N", help="Local workers.  [default: one a core]")]
+NoPrefect = Annotated[bool, Option("--no-prefect", help="Run the same stages without Prefect.")]
+Globs = list[str] | None
+
+_QUIET_PREFECT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_CLIENT_MAX_RETRIES": "1"}
+
+
+def index(
+    sources: Annotated[
+        list[str] | None, Argument(help="Folders, globs, URLs, lists or archives to add. None: update all.")
+    ] = None,
+    store: Store = None,
+    profile: Profile = None,
+    labels: Annotated[
+        str | None, Option(metavar="folders|FILE", help="Folder names, or a file with path and label.")
+    ] = None,
+    include: Annotated[Globs, Option(metavar="GLOB", help="List only the files that match.")] = None,
+    exclude: Annotated[Globs, Option(metavar="GLOB", help="Leave out the files and folders that match.")] = None,
+    workers: Workers = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster.")] = None,
+    refit: Annotated[bool, Option("--refit", help="Fit the projection, index and clusters again.")] = False,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Try failed files that have not changed.")] = False,
+    allow_deletions: Annotated[
+        bool, Option("--allow-deletions", help="Confirm that most of a source is gone.")
+    ] = False,
+    remove_source: Annotated[list[str] | None, Option(metavar="SOURCE", help="Drop a source and its images.")] = None,
+    move_source: Annotated[tuple[str, str] | None, Option(metavar="OLD NEW", help="A source has a new root.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, with time and disk.")] = False,
+    no_prefect: NoPrefect = False,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Build or update the store."""
+    flags = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
+    options: dict[str, Any] = {
+        "settings": settings_from(assignments, include=include or None, exclude=exclude or None, **flags),
+        "config": config,
+        "refit": refit,
+        "retry_failed": retry_failed,
+        "allow_deletions": allow_deletions,
+        "remove_sources": remove_source or [],
+        "move_sources": dict([move_source]) if move_source else None,
+    }
+    if dry_run:
+        summary = _directly(sources, dry_run=True, **options)
+    else:
+        summary = (_directly if no_prefect else _as_flow)(sources, **options)
+    print_record(summary.model_dump(exclude=None if as_json else {"stages"}), as_json)
+    if summary.failed and not as_json and not dry_run:
+        echo(f"`imshard errors` says why {summary.failed:,} failed.", err=True)
+
+
+def demo(
+    folder: Annotated[
+        str, Option(help="Where the pictures go, and the store unless --store is given.")
+    ] = "imshard-demo",
+    store: Store = None,
+    profile: Profile = None,
+    workers: Workers = None,
+    no_prefect: NoPrefect = False,
+    as_json: Json = False,
+) -> None:
+    """Index sample pictures, then search them."""
+    shown = imshard.demo(
+        folder, indexer=_directly if no_prefect else _as_flow, store=store, profile=profile, workers=workers
+    )
+    echo(
+        f"\nIndexed {shown.summary.indexed} pictures. These look most like {shown.query}, which is not one of them:\n",
+        err=True,
+    )
+    print_tables([shown.results], as_json, hide=["query", "id"])
+    echo(f"\nTry next: imshard clusters --store {shlex.quote(shown.store)}", err=True)
+
+
+def _directly(sources: list[str] | None, **options: Any) -> "Summary":
+    from imshard_flows.cli.progress import show_progress
+
+    return imshard.index(sources, progress=show_progress, **options)
+
+
+def _as_flow(sources: list[str] | None, **options: Any) -> "Summary":
+    for name, value in _QUIET_PREFECT.items():
+        os.environ.setdefault(name, value)
+    from imshard_flows.cli.progress import show_progress
+    from imshard_flows.embedded import prefect_server
+
+    def prepare() -> None:
+        from imshard.configure import read_layers, resolve
+
+        resolve(read_layers(options.get("settings", {}), options.get("config")))  # A typing slip need not wait.
+        for module in ("imshard_flows.indexing", "distributed"):
+            import_module(module)
+
+    with prefect_server(prepare):
+        from httpx import HTTPError
+        from prefect import get_client
+
+        from imshard.store.records import Summary
+        from imshard_flows.indexing import display, index_flow
+
+        with get_client(sync_client=True) as client:
+            if problem := client.api_healthcheck():
+                raise RunError(f"Cannot reach Prefect at {client.api_url}: {problem}. Start it, or pass --no-prefect.")
+        display.set(show_progress)
+        try:
+            return Summary.model_validate(index_flow(sources or None, **options))
+        except HTTPError as error:
+            raise RunError(
+                f"Prefect's server failed: {error}. `imshard status` shows whether the run was published."
+            ) from None
+
+
+COMMANDS = (index, demo)

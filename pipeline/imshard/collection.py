@@ -1,0 +1,153 @@
+"""Read a store."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from imshard.errors import UsageError
+from imshard.reader.clusters import cluster_table
+from imshard.reader.state import State
+from imshard.reader.status import status
+from imshard.reader.tables import error_table, image_table
+from imshard.store.files import Store
+from imshard.store.rows import THUMBNAILS, VECTORS, split_places
+from imshard.store.selection import blocks_of, live_places
+from imshard.store.snapshots import read_manifest, read_snapshot, require_snapshots
+
+if TYPE_CHECKING:
+    import dask.array
+
+    from imshard.reader.queries import Embedder, ImageLike
+
+Stored = int | str | os.PathLike[str]
+"""A stored image's id or path."""
+
+_ROWS_A_CHUNK = 1 << 16
+
+
+class Collection:
+    """One snapshot of a store: the newest when it was opened, unless a number is given. Later runs never disturb it.
+
+    Each method loads only the libraries that it needs, since commands start in a new process.
+    """
+
+    def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
+        files = Store(os.fspath(store), cached=True)
+        numbers = require_snapshots(files)
+        if snapshot is not None and snapshot not in numbers:
+            raise UsageError(f"There is no snapshot {snapshot}: this store has 1 to {numbers[-1]}.")
+        self._snapshot = read_snapshot(files, snapshot or numbers[-1])
+        self._state = State(files, read_manifest(files, self._snapshot), self._snapshot.config)
+        self._allowed = lru_cache(8)(self._restrict)
+        if files.remote and snapshot is None:
+            files.trim_cache([self._snapshot.manifest, *self._state.manifest.files()])
+
+    def __len__(self) -> int:
+        return self._state.manifest.indexed
+
+    def __repr__(self) -> str:
+        return f"<Collection of {len(self):,} images at {self._state.store.location}, snapshot {self.snapshot}>"
+
+    @property
+    def snapshot(self) -> int:
+        return self._snapshot.number
+
+    def search(self, image: "ImageLike | Sequence[ImageLike]" = (), k: int = 10, **options: Any) -> pa.Table:
+        """The k most similar images for each query, as `query`, `rank`, `id`, `path` and `similarity`.
+
+        `image` is a path, URL or folder, a file's bytes, a Pillow image, an array of pixels, a 1-D vector, a stored
+        image's id, or a list of those. The options are those of `search_batches`.
+        """
+        from imshard.reader.search import RESULTS
+
+        tables = list(self.search_batches(image, k, **options))
+        return pa.concat_tables(tables) if tables else RESULTS.empty_table()
+
+    def search_batches(
+        self,
+        image: "ImageLike | Sequence[ImageLike]" = (),
+        k: int = 10,
+        *,
+        where: str | None = None,
+        exact: bool = False,
+        rerank: bool = True,
+    ) -> Iterator[pa.Table]:
+        """Results a few queries at a time, for more queries than memory would hold.
+
+        `where` is a SQL condition on the columns of `images()`, applied before the search. `exact` compares with
+        every image instead of using the index. Without `rerank`, similarity is the plain cosine.
+        """
+        from imshard.reader.search import Search
+
+        search = Search(self._state, self._embedder, k, exact, rerank, self._allowed(where) if where else None)
+        return search.answer(self._embedder.queries(image))
+
+    def images(self, *, where: str | None = None) -> pa.Table:
+        """One row for each indexed image: id, path, size, label, cluster, quality, and the user's own columns."""
+        return self._where(where).drop_columns("place")
+
+    def vectors(self) -> "dask.array.Array":
+        """(images, dimensions) float32 unit vectors, in the order of `images()`."""
+        import dask.array as da
+        from dask import delayed
+
+        state = self._state
+        state.require_part(VECTORS)
+        blocks = blocks_of(
+            state.store, state.segments, [VECTORS], live_places(state.store, state.segments), _ROWS_A_CHUNK
+        )
+        chunks = [da.from_delayed(delayed(block.__call__)(), (len(block), block.width), "float16") for block in blocks]
+        return da.concatenate(chunks).astype("float32")
+
+    def thumbnail(self, image: Stored) -> bytes:
+        """A small JPEG of a stored image."""
+        self._state.require_part(THUMBNAILS)
+        number, slot = split_places(np.array(self._state.require(image)))
+        segment = next(each for each in self._state.segments if each.number == number)
+        return bytes(self._state.store.read_table(segment.tables[THUMBNAILS])["jpeg"][int(slot)].as_py())
+
+    def errors(self) -> pa.Table:
+        """`path`, `status` and `reason` for each file that is not indexed."""
+        return error_table(self._state)
+
+    def clusters(self, *, examples: int = 3) -> pa.Table:
+        """`cluster`, `size`, `spread` and the paths of `typical` images, largest first."""
+        return cluster_table(self._state, examples)
+
+    def status(self) -> dict[str, Any]:
+        """Counts, size, sources, models, measured recall and recent history."""
+        return status(self._state, self._snapshot)
+
+    def export(self, file: str | os.PathLike[str], *, vectors: bool = False, where: str | None = None) -> int:
+        """Write `images()` to a .parquet or .csv file, and return the number of rows."""
+        from imshard.reader.export import export
+
+        images = self._where(where)
+        export(self._state, images, file, vectors=vectors)
+        return len(images)
+
+    @cached_property
+    def _images(self) -> pa.Table:
+        return image_table(self._state)
+
+    @cached_property
+    def _embedder(self) -> "Embedder":
+        from imshard.reader.queries import Embedder
+
+        return Embedder(self._state)
+
+    def _where(self, condition: str | None) -> pa.Table:
+        if not condition:
+            return self._images
+        from imshard.reader.conditions import places_where
+
+        return self._images.filter(np.isin(self._images["place"].to_numpy(), places_where(self._images, condition)))
+
+    def _restrict(self, condition: str) -> list[Any]:
+        from imshard.reader.conditions import places_where
+
+        return self._state.index.restrict(places_where(self._images, condition))

@@ -1,0 +1,1 @@
+"""Where work runs: Dask workers, and the child processes that keep bad files away from them."""

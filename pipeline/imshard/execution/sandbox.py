@@ -1,0 +1,134 @@
+"""Call a function in a child process that may crash or hang without harming the worker.
+
+Dask can say that a worker died but not why, and cannot stop a task that never returns. A child that reports its
+position names the file. It is a fresh interpreter, so it never imports the user's script.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing import Pipe
+from typing import Any
+
+from imshard.errors import RunError
+
+Beat = Callable[[range | None], None]
+"""Reports which members are in hand; None means that what follows may take long and is no file's fault."""
+
+_START_SECONDS = 900
+"""Allowed while no file is in hand: for imports, compilation, fetching a model and writing results."""
+_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
+    # Otherwise glibc hands each picture's buffers back to the kernel, and pays for their pages again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_ARENA_MAX": "2",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
+
+class SandboxLost(Exception):
+    """The child died, or `stalled`. `suspects` is the last range that it reported."""
+
+    def __init__(self, how: str, *, stalled: bool, suspects: range | None) -> None:
+        super().__init__(how)
+        self.stalled, self.suspects = stalled, suspects
+
+
+class _Child:
+    def __init__(self) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "imshard.execution.sandbox_child", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=2,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C goes to the driver alone, which ends the run in order.
+            )
+
+    def call(self, function: str, arguments: tuple[Any, ...], stall_seconds: float) -> Any:
+        suspects = None
+        try:
+            self._connection.send((function, arguments))
+            while self._connection.poll(_START_SECONDS if suspects is None else stall_seconds):
+                kind, value = self._connection.recv()
+                if kind != "beat":
+                    break
+                suspects = value
+            else:
+                self.close()
+                raise SandboxLost(f"no progress for {stall_seconds:g} s", stalled=True, suspects=suspects)
+        except (EOFError, OSError):
+            self.close()
+            code = self.process.returncode
+            how = signal.Signals(-code).name if code and code < 0 else f"exit status {code}"
+            raise SandboxLost(how, stalled=False, suspects=suspects) from None
+        if kind == "error":
+            raise value
+        return value
+
+    def close(self) -> None:
+        self.process.kill()
+        try:
+            self.process.wait(5)
+        except subprocess.TimeoutExpired:  # Stuck in the kernel on a dead mount; it goes when that returns.
+            self.process.returncode = -signal.SIGKILL
+        self._connection.close()
+        if self.process.stdin:
+            self.process.stdin.close()
+
+
+_lock = threading.Lock()
+_idle: defaultdict[str, list[_Child]] = defaultdict(list)
+_busy: defaultdict[str, set[_Child]] = defaultdict(set)
+_ended: deque[str] = deque(maxlen=256)
+
+
+def call_sandboxed(run: str, stall_seconds: float, function: str, *arguments: Any) -> Any:
+    """Return `function(beat, *arguments)`, which must call `beat` at least every `stall_seconds`.
+
+    It is named as "module:name", so that the caller need not import what it uses.
+    Children are kept for later calls of the same `run`, with whatever they have loaded.
+    """
+    with _borrowed(run) as child:
+        return child.call(function, arguments, stall_seconds)
+
+
+def close_sandboxes(run: str, *, ended: bool = True) -> None:
+    """Stop a run's children in this process. Once it has `ended`, tasks that are still going get no more."""
+    with _lock:
+        if ended:
+            _ended.append(run)
+        idle, busy = _idle.pop(run, []), _busy.pop(run, set()) if ended else set()
+    for child in busy:
+        child.process.kill()  # The thread that borrowed it sees that, and closes it.
+    for child in idle:
+        child.close()
+
+
+@contextmanager
+def _borrowed(run: str) -> Iterator[_Child]:
+    with _lock:
+        if run in _ended:
+            raise RunError("The run was stopped.")
+        while _idle[run] and _idle[run][-1].process.poll() is not None:
+            _idle[run].pop().close()
+        child = _idle[run].pop() if _idle[run] else _Child()
+        _busy[run].add(child)
+    try:
+        yield child
+    finally:
+        with _lock:
+            keep = run not in _ended and child.process.returncode is None
+            _busy.get(run, set()).discard(child)
+            if keep:
+                _idle[run].append(child)
+        if not keep:
+            child.close()

@@ -1,0 +1,139 @@
+"""The table that listing a source gives: where each file is, and why it will not be read if it will not."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from imshard.images.containers import ENDINGS
+from imshard.store.rows import ROWS, SKIPPED, WHEREABOUTS, conform
+
+LISTING = pa.schema(
+    [*(ROWS.field(name) for name in (*WHEREABOUTS, "status", "reason", "format")), ("real", pa.large_string())]
+)
+"""`status` is null for a file to read. `real` is the target of a path that passes through a symbolic link."""
+
+IMAGE_SUFFIXES = frozenset(
+    [
+        "jpg",
+        "jpeg",
+        "jpe",
+        "jfif",
+        "jif",
+        "pjpeg",
+        "mpo",
+        "png",
+        "apng",
+        "gif",
+        "bmp",
+        "dib",
+        "webp",
+        "tif",
+        "tiff",
+        "avif",
+        "avifs",
+        "heic",
+        "heif",
+        "hif",
+        "jp2",
+        "j2k",
+        "jpx",
+        "ppm",
+        "pgm",
+        "pbm",
+        "pnm",
+        "ico",
+        "psd",
+        "qoi",
+        "tga",
+    ]
+)
+ARCHIVE = "archive"
+"""The status of a file that may hold images, until it is opened."""
+UNKNOWN_SIZE = -1
+VECTOR = "vector"
+"""The format of a row that brings its own embedding."""
+
+_SYSTEM_FOLDERS = frozenset(
+    ["@eadir", "__macosx", "$recycle.bin", "#recycle", "#snapshot", "system volume information"]
+)
+_BATCH = 1 << 16
+
+
+def is_system_name(name: str) -> bool:
+    """Whether a file or folder is hidden, or belongs to an operating system or a file server."""
+    return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_FOLDERS
+
+
+def judge_name(name: str) -> tuple[str | None, str | None]:
+    """The status and reason that a file's name decides. The bytes, not the suffix, decide an image's format."""
+    _, dot, suffix = name.rpartition(".")
+    if name.startswith("."):
+        return SKIPPED, "hidden file"
+    if dot and suffix.lower() in IMAGE_SUFFIXES:
+        return None, None
+    if name.lower().endswith(ENDINGS):
+        return ARCHIVE, None
+    return SKIPPED, "not named like an image"
+
+
+def judge_path(relative: str) -> tuple[str | None, str | None]:
+    """`judge_name` for a key in a bucket or a member of an archive, where folders are only prefixes."""
+    *folders, name = relative.split("/")
+    return (SKIPPED, "in a hidden or system folder") if any(map(is_system_name, folders)) else judge_name(name)
+
+
+def stamp_of(size: int, modified: int, changed: int = 0) -> int:
+    """One number that differs whenever a file may have. The change time catches edits that restore the date."""
+    return (size * 0x9E3779B97F4A7C15 + modified * 0x2545F4914F6CDD1D + changed) & 0x7FFF_FFFF_FFFF_FFFF
+
+
+def status_of(error: OSError) -> tuple[str, str]:
+    """The status and reason for a failure of I/O."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return "missing", "no such file"
+    return "unreadable", error.strerror or str(error)
+
+
+class ListingBuilder:
+    """Gathers rows into Arrow columns a batch at a time, so that no Python object lives on for each file."""
+
+    _COLUMNS = ("path", "size", "stamp", "status", "reason", "real", "offset")
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[Any, ...]] = []
+        self._tables = [LISTING.empty_table()]
+
+    def add(
+        self,
+        path: str,
+        size: int = 0,
+        stamp: int = 0,
+        status: str | None = None,
+        reason: str | None = None,
+        real: str | None = None,
+        offset: int | None = None,
+    ) -> None:
+        self._rows.append((path, size, stamp, status, reason, real, offset))
+        if len(self._rows) == _BATCH:
+            self._flush()
+
+    def table(self) -> pa.Table:
+        self._flush()
+        return pa.concat_tables(self._tables)
+
+    def _flush(self) -> None:
+        if self._rows:
+            columns = zip(self._COLUMNS, zip(*self._rows, strict=True), strict=True)
+            arrays = {name: pa.array(values, LISTING.field(name).type) for name, values in columns}
+            self._tables.append(conform(pa.table(arrays), LISTING))
+            self._rows.clear()
+
+
+def with_value(table: pa.Table, name: str, value: Any) -> pa.Table:
+    """The table with one value in every row of a column."""
+    field = table.schema.field(name)
+    if pa.types.is_dictionary(field.type):
+        column = pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), len(table)), [value])
+    else:
+        column = pa.repeat(pa.scalar(value, field.type), len(table))
+    return table.set_column(table.schema.get_field_index(name), field, column)

@@ -1,0 +1,77 @@
+"""Write one row an image to a Parquet or CSV file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from imshard.errors import ImshardError, UsageError
+from imshard.locations import absolute, is_remote, to_native
+from imshard.reader.state import State
+from imshard.store.objects import open_objects
+from imshard.store.rows import VECTORS
+from imshard.store.selection import Selection
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def export(state: State, images: pa.Table, file: str | os.PathLike[str], *, vectors: bool) -> None:
+    """The file appears whole or not at all."""
+    location = absolute(file)
+    suffix = Path(location).suffix.lower()
+    if suffix not in (".parquet", ".csv"):
+        raise UsageError(f"Cannot export to {location}: the name must end in .parquet or .csv.")
+    if location in [source.location for source in state.manifest.sources] or location in state.manifest.columns:
+        raise UsageError(f"Cannot export to {location}: it is one of the store's sources. Choose another name.")
+    tables = _batches(state, images, vectors)
+    if suffix == ".csv":
+        tables = map(_for_spreadsheets, tables)
+    first = next(tables)
+    folder, _, name = location.rpartition("/")
+    try:
+        with tempfile.TemporaryFile() as spool:
+            with (pq.ParquetWriter if suffix == ".parquet" else pyarrow.csv.CSVWriter)(spool, first.schema) as writer:
+                writer.write_table(first)
+                for table in tables:
+                    writer.write_table(table)
+            spool.seek(0)
+            name = name if is_remote(location) else Path(to_native(location)).name
+            open_objects(folder or "/").put(name, iter(lambda: spool.read(8 << 20), b""))
+    except OSError as error:
+        raise ImshardError(f"Cannot write {location}: {error.strerror or error}.") from None
+
+
+def _batches(state: State, images: pa.Table, vectors: bool) -> Iterator[pa.Table]:
+    for start in range(0, max(1, len(images)), _ROWS_AT_ONCE):
+        batch = images.slice(start, _ROWS_AT_ONCE)
+        if vectors and len(batch):
+            state.require_part(VECTORS)
+            values = Selection.of(state.store, state.segments, [VECTORS], batch["place"].to_numpy())().astype(
+                np.float32
+            )
+            batch = batch.append_column("vector", pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]))
+        yield batch.drop_columns("place")
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """Flat columns, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_fixed_size_list(column.type):
+            columns |= {f"{name}_{n}": pc.list_element(column, n) for n in range(column.type.list_size)}
+        elif pa.types.is_nested(column.type) or "binary" in str(column.type):
+            columns[name] = pa.array([None if cell is None else repr(cell) for cell in column.to_pylist()], pa.string())
+        else:
+            columns[name] = _inert(column.cast(pa.large_string())) if "string" in str(column.type) else column
+    return pa.table(list(columns.values()), names=_inert(pa.array(list(columns))).to_pylist())
+
+
+def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    number = pc.match_substring_regex(text, r"^[-+]?\d*\.?\d+$")
+    return pc.if_else(number, text, pc.replace_substring_regex(text, r"^(\s*[-+=@]|[\t\r])", r"'\1"))

@@ -1,0 +1,114 @@
+"""Answer queries: embed, fetch candidates from the index, re-rank them, and name the best."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from imshard.errors import UsageError
+from imshard.reader.index import use_one_thread
+from imshard.reader.queries import Embedder, Query
+from imshard.reader.state import State
+from imshard.retrieval.rerank import candidate_count, rerank
+
+Item = TypeVar("Item")
+
+RESULTS = pa.schema(
+    [
+        ("query", pa.string()),
+        ("rank", pa.int32()),
+        ("id", pa.int64()),
+        ("path", pa.string()),
+        ("similarity", pa.float32()),
+    ]
+)
+_QUERIES_AT_ONCE = 32
+_TIED = 0.999
+_MOST_RERANKED = 2000
+"""Re-ranking compares every pair of candidates. Past this many, the rest keep their order."""
+
+Ranking = tuple[NDArray[np.int64], NDArray[np.float32]]
+"""Places and scores, best first."""
+
+
+@dataclass(frozen=True)
+class Search:
+    state: State
+    embedder: Embedder
+    k: int
+    exact: bool = False
+    rerank: bool = True
+    allowed: list[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.k, int | np.integer) or self.k < 1:
+            raise UsageError(f"k must be a whole number of at least 1, not {self.k!r}.")
+
+    def answer(self, queries: Iterator[Query]) -> Iterator[pa.Table]:
+        """A table of results for each batch of queries, in order."""
+        return in_parallel(self._answer_batch, iter(lambda: list(islice(queries, _QUERIES_AT_ONCE)), []))
+
+    def _answer_batch(self, queries: list[Query]) -> pa.Table:
+        names, vectors = self.embedder.embed(queries)
+        return self.table(names, self.rank(names, vectors))
+
+    def rank(self, names: list[str], vectors: NDArray[np.float32]) -> list[Ranking]:
+        """The best k for each of (n, dimensions) vectors. A name that is a stored path puts that image first."""
+        index = self.state.index
+        depth = min(candidate_count(self.k), _MOST_RERANKED) if self.rerank else 16
+        found = index.search(vectors, max(self.k, depth), exact=self.exact, allowed=self.allowed)
+        rankings = []
+        for name, vector, places, cosines, positions in zip(names, vectors, *found, strict=True):
+            scores = cosines.copy()
+            if self.rerank and len(places):
+                scores[:depth] = rerank(vector, index.vectors(positions[:depth]))
+                scores[depth:] = np.minimum(scores[depth:], scores[:depth].min())
+            order = np.argsort(-scores, kind="stable")[: self.k]
+            ranked, scores = places[order], scores[order]
+            tied = places[cosines > _TIED]
+            if (
+                len(tied)
+                and (len(tied) > 1 or tied[0] != ranked[0])
+                and name in (paths := self.state.names_at(tied)[1])
+            ):
+                own = tied[paths.index(name)]
+                ranked = np.append(own, ranked[ranked != own])[: self.k]
+            rankings.append((ranked, scores))
+        return rankings
+
+    def table(self, names: list[str], rankings: list[Ranking]) -> pa.Table:
+        if not rankings:
+            return RESULTS.empty_table()
+        lengths = [len(places) for places, _ in rankings]
+        ids, paths = self.state.names_at(np.concatenate([places for places, _ in rankings]))
+        ranks = np.concatenate([np.arange(1, length + 1, dtype=np.int32) for length in lengths])
+        scores = np.concatenate([scores for _, scores in rankings]).astype(np.float32)
+        queries = [name for name, length in zip(names, lengths, strict=True) for _ in range(length)]
+        return pa.table([queries, ranks, ids, paths, scores], schema=RESULTS)
+
+
+def in_parallel(function: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[Any]:
+    """`map` on a thread a core, holding only a few items at a time. A single item needs no thread."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+    from threadpoolctl import threadpool_limits
+
+    threads = min(os.cpu_count() or 1, 16)
+    ahead: deque[Future[Any]] = deque()
+    with threadpool_limits(1), ThreadPoolExecutor(threads, initializer=use_one_thread) as pool:
+        for item in chain(first, items):
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

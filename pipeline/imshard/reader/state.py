@@ -1,0 +1,103 @@
+"""One snapshot, opened. Whatever is read from it is kept, since a snapshot never changes."""
+
+import os
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.errors import StoreError, UsageError
+from imshard.locations import absolute
+from imshard.store.files import Store
+from imshard.store.records import Manifest, Model, Segment
+from imshard.store.rows import by_segment, each_segment, gather_rows, read_rows
+
+if TYPE_CHECKING:
+    from imshard.reader.index import StoredIndex
+
+_CACHED_SEGMENTS = 2048
+
+
+class State:
+    def __init__(self, store: Store, manifest: Manifest, config: dict[str, Any]) -> None:
+        self.store, self.manifest, self.config = store, manifest, config
+        self.segments = [segment for segment in manifest.segments if segment.indexed]
+        self._numbered = {segment.number: segment for segment in self.segments}
+        self._names = lru_cache(_CACHED_SEGMENTS)(self._read_names)
+
+    @cached_property
+    def index(self) -> "StoredIndex":
+        from imshard.reader.index import StoredIndex
+
+        if not self.manifest.tiers:
+            raise self.incomplete("index")
+        return StoredIndex(self.store, self.manifest.tiers)
+
+    def model(self, name: str) -> Model:
+        if name not in self.manifest.models:
+            raise self.incomplete(name)
+        return self.manifest.models[name]
+
+    def require_part(self, name: str) -> None:
+        if not self.segments or any(name not in each.arrays and name not in each.tables for each in self.segments):
+            raise self.incomplete(name)
+
+    def incomplete(self, part: str) -> StoreError:
+        if not self.segments:
+            return StoreError(f"{self.store.location} holds no images. `imshard errors` says why files were left out.")
+        return StoreError(f"{self.store.location} has no {part} at present. Run `imshard index` to make it.")
+
+    def names_at(self, places: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
+        """The id and path at each place."""
+        ids, paths = np.empty(len(places), np.int64), np.empty(len(places), object)
+        for number, positions, slots in by_segment(places):
+            stored_slots, stored_ids, stored_paths = self._names(number)
+            rows = stored_slots.searchsorted(slots.astype(np.int32))
+            ids[positions] = stored_ids[rows]
+            paths[positions] = (
+                stored_paths.take(rows).to_pylist() if len(rows) > 4 else [stored_paths[row].as_py() for row in rows]
+            )
+        return ids, paths.tolist()
+
+    def _read_names(self, number: int) -> tuple[NDArray[np.int32], NDArray[np.int64], pa.Array]:
+        rows = read_rows(self.store, self._numbered[number], ["slot", "id", "path"])
+        return rows["slot"].to_numpy(), rows["id"].to_numpy(), rows["path"].combine_chunks()
+
+    @cached_property
+    def _directory(self) -> pa.Table:
+        return gather_rows(self.store, self.segments, ["id", "path"])
+
+    def find(self, image: int | str | os.PathLike[str]) -> int | None:
+        """The place of a stored image, given its id or its path."""
+        key = ("id", image) if isinstance(image, int) else ("path", absolute(image))
+        if key[0] == "id" and not 0 <= int(key[1]) < 2**63:
+            return None
+        position = pc.index(self._directory[key[0]], key[1]).as_py()
+        return None if position < 0 else int(self._directory["place"][position].as_py())
+
+    def require(self, image: int | str | os.PathLike[str]) -> int:
+        """Like `find`, also for an id written as text, and with an error for an image that is not stored."""
+        place = self.find(image)
+        if place is None and isinstance(image, str) and image.isascii() and image.isdigit():
+            place = self.find(int(image))
+        if place is None:
+            raise UsageError(f"{image} is not the path or id of an image in this store.")
+        return place
+
+    def table_part(self, name: str) -> pa.Table | None:
+        """One of the segments' tables, with a row for each indexed image in order; None if any segment lacks it."""
+        if not self.segments or any(name not in segment.tables for segment in self.segments):
+            return None
+
+        def read(segment: Segment) -> pa.Table:
+            table = self.store.read_table(segment.tables[name])
+            return (
+                table
+                if segment.indexed == segment.slots
+                else table.take(read_rows(self.store, segment, ["slot"])["slot"])
+            )
+
+        return pa.concat_tables(each_segment(self.store, self.segments, read))

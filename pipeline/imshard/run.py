@@ -1,0 +1,113 @@
+"""Build or update a store: the order of the stages, the lease, and the clean-up."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from imshard.config import Config
+from imshard.configure import Layer, read_layers, resolve
+from imshard.execution.progress import Progress, no_progress
+from imshard.execution.workers import Workers
+from imshard.features import create_descriptor
+from imshard.stages.cluster import cluster
+from imshard.stages.estimate import estimate
+from imshard.stages.extract import extract
+from imshard.stages.index import index as build_index
+from imshard.stages.job import Draft, Job, Request
+from imshard.stages.labels import read_labels
+from imshard.stages.project import project
+from imshard.stages.publish import Overtaken, publish
+from imshard.stages.scan import scan
+from imshard.store.files import Store
+from imshard.store.leases import hold_lease
+from imshard.store.records import Manifest, Snapshot, Summary
+from imshard.store.snapshots import latest_snapshot, read_manifest
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
+
+Location = str | os.PathLike[str]
+Stage = Callable[[Job, Draft], Draft]
+
+STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, cluster, publish)
+_ATTEMPTS = 4
+
+
+def index(
+    sources: Location | Sequence[Location] | None = None,
+    *,
+    store: Location | None = None,
+    profile: str | None = None,
+    labels: Location | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: "Client | None" = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    refit: bool = False,
+    dry_run: bool = False,
+    allow_deletions: bool = False,
+    retry_failed: bool = False,
+    remove_sources: Sequence[Location] = (),
+    move_sources: Mapping[Any, Location] | None = None,
+    progress: Progress = no_progress,
+    wrap: Callable[[Stage], Stage] | None = None,
+) -> Summary:
+    """Bring the store up to date with its sources, after adding any that are named.
+
+    `settings` holds any key of config.yaml, nested or dotted, and `config` names such a file. Work runs on `client`,
+    or at the `scheduler` address, or else on a local cluster. `move_sources` maps old roots to new ones. `wrap` is
+    applied to each stage, which is how a flow makes it a task. If this raises, the store is as it was.
+    """
+    started = time.monotonic()
+    named = [sources] if isinstance(sources, str | os.PathLike) else sources
+    given = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
+    given["sources"] = [os.fspath(source) for source in named] if named else None  # type: ignore[assignment]
+    layers = read_layers(
+        {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}, config
+    )
+    moves = [(os.fspath(old), os.fspath(new)) for old, new in (move_sources or {}).items()]
+    request = Request(
+        refit, dry_run, allow_deletions, retry_failed, [os.fspath(each) for each in remove_sources], moves
+    )
+    files = Store(resolve(layers).store)
+    base = latest_snapshot(files)
+    resolved = _checked(layers, base)
+    generation = base.number + 1 if base else 1
+    lease = nullcontext() if dry_run else hold_lease(files, generation)
+    with Workers(resolved.workers, client or resolved.scheduler) as pool, lease:
+        for attempt in range(1, _ATTEMPTS + 1):
+            job = Job(resolved, request, files, base, generation, pool, progress, started)
+            draft = Draft(manifest=read_manifest(files, base) if base else Manifest())
+            try:
+                return estimate(job, draft) if dry_run else _run_stages(job, draft, wrap)
+            except Overtaken:
+                base = latest_snapshot(files)
+                if attempt == _ATTEMPTS or base is None or base.action != "index" or base.config != resolved.recorded():
+                    raise
+                log.info("Another run published snapshot %d first. Building on it.", base.number)
+    raise AssertionError("unreachable")
+
+
+def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
+    """The settings, with everything refused that can be before any work starts."""
+    config = resolve(layers, base.config if base else None)
+    for name, options in (*config.descriptors.items(), *config.teacher.items()):
+        create_descriptor(name, options)
+    if config.labels not in (None, "folders"):
+        read_labels(str(config.labels), config.limits.retries)
+    return config
+
+
+def _run_stages(job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Summary:
+    for stage in STAGES:
+        start = time.monotonic()
+        draft = (wrap(stage) if wrap else stage)(job, draft)
+        seconds = draft.summary.stages | {stage.__name__: round(time.monotonic() - start, 2)}
+        draft = draft.replace(summary=draft.summary.replace(stages=seconds))
+    return draft.summary

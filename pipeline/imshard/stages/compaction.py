@@ -1,0 +1,71 @@
+"""Merge small segments and squeeze out deleted rows, so that years of nightly runs leave a store as tight as new."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from imshard.stages.job import Draft, Job
+from imshard.stages.recipes import is_given
+from imshard.stages.shards import numbered
+from imshard.store.files import Store
+from imshard.store.records import Segment
+from imshard.store.rows import SKETCHES, THUMBNAILS, write_rows
+
+SMALL_SEGMENTS = 24
+"""So many segments under a quarter of the shard size may gather before they are merged."""
+DEAD_SHARE = 0.25
+
+
+def compact(job: Job, draft: Draft) -> Draft:
+    """Merged segments keep what extraction made. Later stages see them as new, and derive the rest."""
+    manifest, size = draft.manifest, job.config.shard_size
+    settled = [segment for segment in manifest.segments if segment.number not in draft.fresh]
+    small = [segment for segment in settled if 4 * segment.listed < size]
+    chosen = {each.number: each for each in settled if each.slots - each.listed > DEAD_SHARE * each.slots}
+    if len(small) > SMALL_SEGMENTS:
+        chosen |= {segment.number: segment for segment in small}
+    if not chosen:
+        return draft
+    groups: list[list[Segment]] = [[]]
+    for _, segment in sorted(chosen.items()):
+        if groups[-1] and sum(each.listed for each in groups[-1]) + segment.listed > size:
+            groups.append([])
+        groups[-1].append(segment)
+    arrays = [each.key for each in manifest.descriptors] + ([] if is_given(manifest.descriptors) else [SKETCHES])
+    merged = job.workers.map(_merge, [(job.store, job.folder("segments"), group, arrays) for group in groups])
+    merged = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(merged)]
+    kept = tuple(segment for segment in manifest.segments if segment.number not in chosen)
+    return draft.with_manifest(segments=(*kept, *merged), next_segment=manifest.next_segment + len(merged))
+
+
+def _merge(store: Store, folder: str, segments: Sequence[Segment], arrays: Sequence[str]) -> Segment:
+    tables = [store.read_table(segment.rows) for segment in segments]
+    merged = write_rows(store, folder, numbered(pa.concat_tables(tables)))
+    pieces = [(segment, table["slot"].to_numpy()) for segment, table in zip(segments, tables, strict=True)]
+    like = next((segment for segment in segments if segment.indexed), None)
+    if like is None:
+        return merged
+    values = {}
+    for name in arrays:
+        width, dtype = like.arrays[name].shape[1], like.arrays[name].dtype
+        values[name] = np.concatenate(
+            [
+                store.read_array(segment.arrays[name])[slots]
+                if segment.indexed
+                else np.zeros((len(slots), width), dtype)
+                for segment, slots in pieces
+            ]
+        )
+    merged = merged.replace(arrays=store.write_arrays(folder, values))
+    if THUMBNAILS not in like.tables:
+        return merged
+    thumbnails = [
+        store.read_table(segment.tables[THUMBNAILS]).take(slots)
+        if segment.indexed
+        else pa.table({"jpeg": pa.nulls(len(slots), pa.binary())})
+        for segment, slots in pieces
+    ]
+    return merged.replace(
+        tables={THUMBNAILS: store.write_table(f"{folder}/{THUMBNAILS}", pa.concat_tables(thumbnails))}
+    )

@@ -1,0 +1,185 @@
+"""Extract: describe the planned files, bring stored rows up to date, and fill in whatever a segment lacks."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.errors import RunError
+from imshard.stages.compaction import compact
+from imshard.stages.job import Draft, Job, lacking
+from imshard.stages.patching import apply_patch
+from imshard.stages.recipes import Recipe, is_given
+from imshard.stages.scan import UNREAD
+from imshard.stages.shards import DESCRIBING, Shard, describe_shards, numbered, spans_of
+from imshard.store.records import Manifest, Segment
+from imshard.store.rows import (
+    INDEXED,
+    SKETCHES,
+    SKIPPED,
+    THUMBNAILS,
+    TRANSIENT,
+    WHEREABOUTS,
+    gather_rows,
+    has_status,
+    place_of,
+    read_rows,
+    write_rows,
+)
+
+log = logging.getLogger(__name__)
+
+IO_FAILURES = 100
+"""A run is refused if at least this many files, and most of those tried, newly fail for reasons of I/O."""
+_HOPELESS_SHARDS = 8
+_UNREAD_A_SEGMENT = 1 << 16
+_RESULTS = ("id", "status", "reason")
+
+
+class Added(NamedTuple):
+    segments: list[Segment]
+    """In the order of the plan, so that their rows are the plan's rows."""
+    decoded: int
+    resumed: int
+
+
+def extract(job: Job, draft: Draft) -> Draft:
+    patches = [job.store.read_table(draft.patch)] if draft.patch else []
+    if draft.plan:
+        draft, patches = _add(job, draft, job.store.read_table(draft.plan), patches)
+    draft = apply_patch(job, draft, patches)
+    draft = _complete(job, _without_stale_features(draft))
+    if draft.plan or draft.patch:
+        draft = compact(job, draft)
+    return draft.replace(plan=None, patch=None)
+
+
+def _add(job: Job, draft: Draft, plan: pa.Table, patches: list[pa.Table]) -> tuple[Draft, list[pa.Table]]:
+    stored = draft.manifest
+    added = _describe_plan(job, stored, plan)
+    results = gather_rows(job.store, added.segments, _RESULTS, indexed=False)
+    was_indexed, was_failing = (
+        has_status(plan, INDEXED, column="previous"),
+        has_status(plan, *TRANSIENT, column="previous"),
+    )
+    failing = has_status(results, *TRANSIENT)
+    _refuse_outage(plan, results, failing & ~was_failing, tried=~has_status(plan, SKIPPED) & ~(failing & was_failing))
+
+    # A failure of I/O says nothing new about a file: its stored row stands, and the next run tries it again.
+    unreadable = has_status(results, "unreadable") & was_indexed
+    futile = unreadable | (failing & np.asarray(pc.equal(results["status"], plan["previous"]).fill_null(False)))
+    if unreadable.any():
+        log.warning(
+            "%d changed files cannot be read and keep their old features, such as %s.",
+            unreadable.sum(),
+            plan["path"][int(unreadable.argmax())],
+        )
+    spared = plan["replaces"].filter(futile).combine_chunks()
+    patches = [patch.filter(pc.invert(pc.is_in(patch["place"], spared))) for patch in patches]
+    patches.append(
+        results.select(["place"]).filter(futile).append_column("path", pa.nulls(int(futile.sum()), pa.large_string()))
+    )
+    patches.append(_distinct_ids(job, stored, results, fresh=pc.is_null(plan["id"]).to_numpy()))
+
+    read = pc.is_null(plan["status"]).to_numpy() & ~futile
+    edited = read & pc.is_valid(plan["previous"]).to_numpy() & ~was_failing
+    counts = {"added": int((has_status(results, INDEXED) & ~edited).sum()), "changed": int(edited.sum())}
+    draft = draft.with_segments(added.segments).counting(decoded=added.decoded, resumed=added.resumed, **counts)
+    draft = draft.with_manifest(next_segment=stored.next_segment + (0 if futile.all() else len(added.segments)))
+    return draft.replace(fresh=tuple(segment.number for segment in added.segments)), patches
+
+
+def _describe_plan(job: Job, manifest: Manifest, plan: pa.Table) -> Added:
+    shards = plan["shard"].to_numpy()
+    unread = int(np.searchsorted(shards, UNREAD, side="right"))
+    spans = [(start + unread, length) for start, length in spans_of(shards[unread:])]
+    recipe = Recipe(manifest.descriptors, job.config.limits, survey=not is_given(manifest.descriptors))
+    job.workers.warm(f"{DESCRIBING}:load_descriptors", recipe, count=len(spans))
+    segments = [
+        write_rows(job.store, job.folder("segments"), numbered(plan[:unread].slice(start, _UNREAD_A_SEGMENT)))
+        for start in range(0, unread, _UNREAD_A_SEGMENT)
+    ]
+    members = plan.select([*WHEREABOUTS, "id", "format"])
+    work = (Shard(numbered(members.slice(start, length)), recipe, length) for start, length in spans)
+    outcomes, hopeless = {}, []
+    for position, outcome in describe_shards(job, "Extracting", work, len(plan) - unread):
+        outcomes[position] = outcome
+        hopeless = [] if outcome.segment.indexed else [*hopeless, position]
+        if len(hopeless) == _HOPELESS_SHARDS and 2 * len(hopeless) > len(outcomes):  # An outage need not be sat out.
+            results = gather_rows(job.store, [outcomes[each].segment for each in hopeless], _RESULTS, indexed=False)
+            rows = pa.concat_tables([plan.slice(*spans[each]) for each in hopeless])
+            new = pc.is_null(rows["previous"]).to_numpy()
+            if (failing := has_status(results, "unreadable") & new).all():
+                _refuse_outage(rows, results, failing, tried=new)
+    segments += [outcomes[position].segment for position in range(len(spans))]
+    resumed = sum(outcome.segment.listed for outcome in outcomes.values() if outcome.resumed)
+    segments = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(segments)]
+    return Added(segments, 0 if recipe.given else len(plan) - unread - resumed, resumed)
+
+
+def _refuse_outage(rows: pa.Table, results: pa.Table, failing: NDArray[np.bool_], tried: NDArray[np.bool_]) -> None:
+    if failing.sum() >= IO_FAILURES and 2 * failing.sum() > tried.sum():
+        first = int(failing.argmax())
+        raise RunError(
+            f"Refused: {failing.sum():,} of the {tried.sum():,} files tried could not be read, such as "
+            f"{rows['path'][first]} ({results['reason'][first]}). Nothing was published; run again when they can be."
+        )
+
+
+def _distinct_ids(job: Job, stored: Manifest, results: pa.Table, fresh: NDArray[np.bool_]) -> pa.Table:
+    """A patch for new ids that are taken, as when a file was renamed and a copy put back under its first name."""
+    ids = results["id"].fill_null(-1).to_numpy()
+    fresh = np.flatnonzero(fresh & (ids >= 0))
+    old = (
+        gather_rows(job.store, stored.segments if len(fresh) else [], ["id"], indexed=False)["id"]
+        .drop_null()
+        .to_numpy()
+    )
+    new = ids[fresh]
+    while len(new) and (ordered := np.sort(np.concatenate([old, new]))).size:
+        if not (taken := np.isin(new, ordered[1:][ordered[1:] == ordered[:-1]])).any():
+            break
+        new[taken] = (new[taken] * 0x2545F4914F6CDD1D + np.arange(1, taken.sum() + 1)) & 0x7FFF_FFFF_FFFF_FFFF
+    changed = new != ids[fresh]
+    return pa.table({"place": results["place"].take(fresh[changed]), "id": pa.array(new[changed], pa.int64())})
+
+
+def _without_stale_features(draft: Draft) -> Draft:
+    current = {each.key for each in draft.manifest.descriptors}
+    stale = {name for segment in draft.manifest.segments for name in segment.arrays if "-" in name} - current
+    return draft.without_parts(*stale) if stale else draft
+
+
+def _complete(job: Job, draft: Draft) -> Draft:
+    """Open stored images again for only the parts that their segment lacks: a new descriptor, or a damaged file."""
+    manifest = draft.manifest
+    surveyed = [] if is_given(manifest.descriptors) else [SKETCHES, THUMBNAILS]
+    parts = [each.key for each in manifest.descriptors] + surveyed
+    segments = list({each.number: each for part in parts for each in lacking(manifest, part)}.values())
+    if not segments:
+        return draft
+
+    def shard_of(segment: Segment) -> Shard:
+        missing = tuple(each for each in manifest.descriptors if each.key not in segment.arrays)
+        survey = any(part not in segment.arrays and part not in segment.tables for part in surveyed)
+        rows = read_rows(job.store, segment, [*WHEREABOUTS, "id", "digest", "slot"]).drop_columns("place")
+        return Shard(rows, Recipe(missing, job.config.limits, survey), segment.slots)
+
+    completed, failures, total = [], [], sum(segment.indexed for segment in segments)
+    for position, (made, resumed) in describe_shards(job, "Extracting", map(shard_of, segments), total):
+        segment = segments[position]
+        completed.append(segment.replace(arrays=segment.arrays | made.arrays, tables=segment.tables | made.tables))
+        draft = draft.counting(**{"resumed" if resumed else "decoded": made.listed})
+        if made.failed:
+            rows = job.store.read_table(made.rows, ["path", "slot", "status", "reason"])
+            rows = rows.append_column("place", pa.array(place_of(segment.number, rows["slot"].to_numpy())))
+            failures.append(rows.filter(~has_status(rows, INDEXED)))
+    if failures:
+        failed = pa.concat_tables(failures)
+        _refuse_outage(failed, failed, has_status(failed, *TRANSIENT), tried=np.ones(total, bool))
+    return apply_patch(
+        job, draft.with_segments(completed), [each.select(["place", "status", "reason"]) for each in failures]
+    )

@@ -1,0 +1,146 @@
+"""Project: turn each image's features into one unit vector, fitting the projection when that is due."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.features import create_descriptor
+from imshard.projection import Projection
+from imshard.stages.job import Draft, Job, lacking
+from imshard.stages.recipes import is_given
+from imshard.stages.teaching import learn_lesson
+from imshard.store.files import Store
+from imshard.store.records import Array, Manifest, Model, Segment, fingerprint
+from imshard.store.rows import VECTORS, read_rows
+from imshard.store.selection import Selection, blocks_of, sample_places
+
+if TYPE_CHECKING:
+    from imshard.projection import Block
+
+PROJECTION = "projection"
+_ROWS_A_BLOCK = 2048
+_DRIFT_IMAGES = 200
+"""Drift is judged on at least this many new images, and a twentieth of the collection."""
+_RESIDUAL_ROWS = 256
+
+
+def project(job: Job, draft: Draft) -> Draft:
+    if not draft.manifest.indexed:
+        return draft.with_manifest(models={}, lessons=())
+    reason = refit_reason(job, draft.manifest, draft.summary.added + draft.summary.changed)
+    if reason is None:
+        draft = _apply(job, draft, fitted=False)
+        reason = "drift" if _has_drifted(job, draft.manifest.models[PROJECTION]) else None
+    if reason is None:
+        return draft
+    draft = _fit(job, draft.without_parts(VECTORS))
+    return _apply(job, draft.replace(summary=draft.summary.replace(refit=reason)), fitted=True)
+
+
+def refit_reason(job: Job, manifest: Manifest, arriving: int) -> str | None:
+    """Why the projection must be fitted in this run, as far as is known before the new images are seen."""
+    model = manifest.models.get(PROJECTION)
+    if model is None:
+        return "first"
+    if model.key != _key(job, manifest):
+        return "settings"
+    if job.request.refit:
+        return "requested"
+    if model.facts["added"] + arriving > job.config.refit.growth * model.facts["images"]:
+        return "growth"
+    return None
+
+
+def _key(job: Job, manifest: Manifest) -> str:
+    descriptors = [(each.key, each.options.get("weight")) for each in manifest.descriptors]
+    return fingerprint(descriptors, job.config.teacher, job.config.projection.model_dump(), job.config.seed)
+
+
+def _has_drifted(job: Job, model: Model) -> bool:
+    """Whether the projection misses clearly more of the new images than of those that it was fitted on."""
+    facts = model.facts
+    enough = facts["added"] >= max(_DRIFT_IMAGES, facts["images"] / 20)
+    return bool(enough and facts["added_residual"] > (1 + job.config.refit.drift) * facts["residual"] + 0.01)
+
+
+def _fit(job: Job, draft: Draft) -> Draft:
+    """Fitting starts a new space, which `epoch` names. Whatever was built in the old one is then built again."""
+    manifest, config = draft.manifest, job.config
+    facts: dict[str, Any] = {"images": manifest.indexed, "added": 0, "residual": 0.0, "added_residual": 0.0}
+    arrays = {}
+    if not is_given(manifest.descriptors):
+        from imshard.learn.blocks import RowBlocks
+        from imshard.projection import fit_projection
+
+        draft, lesson = learn_lesson(job, draft)
+        names = [each.key for each in manifest.descriptors]
+        places = sample_places(job.store, manifest.segments, config.projection.sample, config.seed)
+        loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
+        rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+        with job.progress("Fitting the projection", None):
+            options = {"dimensions": config.projection.dimensions, "seed": config.seed, "lesson": lesson}
+            projection = fit_projection(rows, _blocks(manifest), **options)
+        arrays = job.store.write_arrays(job.folder("models"), projection.arrays())
+        facts |= {"explained": round(float(projection.explained.sum()), 4), "taught": len(lesson[0]) if lesson else 0}
+    model = Model(key=_key(job, manifest), arrays=arrays, facts=facts | {"epoch": job.folder("")[1:]})
+    return draft.with_manifest(models=draft.manifest.models | {PROJECTION: model})
+
+
+def _blocks(manifest: Manifest) -> list["Block"]:
+    from imshard.projection import Block
+
+    arrays = next(segment.arrays for segment in manifest.segments if segment.indexed)
+    descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.descriptors}
+    return [Block(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items()]
+
+
+def epoch_of(manifest: Manifest) -> str:
+    """Changes whenever the projection is fitted."""
+    return str(manifest.models[PROJECTION].facts["epoch"])
+
+
+def _apply(job: Job, draft: Draft, *, fitted: bool) -> Draft:
+    manifest = draft.manifest
+    model, segments = manifest.models[PROJECTION], lacking(manifest, VECTORS)
+    names = [each.key for each in manifest.descriptors]
+    if is_given(manifest.descriptors):
+        results = [(segment.arrays[names[0]], 0.0) for segment in segments]
+    else:
+        results = job.update("Projecting", segments, _project_segments, names, model)
+    pairs = list(zip(segments, results, strict=True))
+    draft = draft.with_segments(
+        [segment.replace(arrays=segment.arrays | {VECTORS: array}) for segment, (array, _) in pairs]
+    )
+    counted = [
+        (segment.indexed, residual) for segment, (_, residual) in pairs if fitted or segment.number in draft.fresh
+    ]
+    if not counted:
+        return draft
+    count, total = sum(n for n, _ in counted), sum(n * residual for n, residual in counted)
+    facts = dict(model.facts)
+    if fitted:
+        facts["residual"] = round(total / count, 5)
+    else:
+        facts["added_residual"] = round(
+            (facts["added_residual"] * facts["added"] + total) / (facts["added"] + count), 5
+        )
+        facts["added"] += count
+    return draft.with_manifest(models=manifest.models | {PROJECTION: model.replace(facts=facts)})
+
+
+def _project_segments(
+    store: Store, generation: int, segments: Sequence[Segment], names: Sequence[str], model: Model
+) -> list[tuple[Array, float]]:
+    """Each segment's vectors, and the mean residual of some of its images."""
+    projection = Projection.from_arrays(store.read_arrays(model.arrays))
+    results = []
+    for segment in segments:
+        rows = read_rows(store, segment, ["slot"])
+        features: NDArray[Any] = Selection.of(store, [segment], names, rows["place"].to_numpy())()
+        vectors = np.zeros((segment.slots, projection.dimensions), np.float16)
+        vectors[rows["slot"].to_numpy()] = projection.apply(features)
+        residual = float(projection.residual(features[:: 1 + len(features) // _RESIDUAL_ROWS]).mean())
+        results.append((store.write_array(f"{store.new_folder('segments', generation)}/{VECTORS}", vectors), residual))
+    return results

@@ -1,0 +1,165 @@
+"""Scan: find what changed in the sources, and save a plan of shards."""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.config import Limits
+from imshard.errors import RunError, UsageError
+from imshard.execution.sandbox import SandboxLost, call_sandboxed
+from imshard.images.listing import VECTOR
+from imshard.locations import absolute
+from imshard.stages.changes import STORED_COLUMNS, Changes, compare
+from imshard.stages.inventory import Inventory, choose_sources, take_inventory
+from imshard.stages.job import Draft, Job
+from imshard.stages.recipes import given_vectors, is_given, pin_descriptors
+from imshard.stages.shards import DESCRIBING, cut_shards, pack, spans_of
+from imshard.store.files import parquet_table
+from imshard.store.records import Described, Manifest, Source
+from imshard.store.rows import INDEXED, SKIPPED, WHEREABOUTS, gather_rows, has_status
+
+UNREAD = -1
+"""The shard of rows that need no reading: skipped files, and those that the listing already found wanting."""
+_FEW_DELETIONS = 5
+_VECTORS_AN_IMAGE = 64
+"""A shard of given vectors may be this many times longer."""
+
+
+def scan(job: Job, draft: Draft) -> Draft:
+    draft, changes = survey(job, draft)
+    folder = job.folder("runs/plans")
+    if len(changes.arrivals):
+        plan = _planned(job, changes.arrivals, is_given(draft.manifest.descriptors))
+        draft = draft.replace(plan=job.store.write_table(f"{folder}/plan", plan))
+    if len(changes.patch):
+        draft = draft.replace(patch=job.store.write_table(f"{folder}/patch", changes.patch))
+    return draft
+
+
+def survey(job: Job, draft: Draft) -> tuple[Draft, Changes]:
+    """Everything that `scan` finds out, with nothing planned."""
+    manifest = draft.manifest
+    sources = choose_sources(job, manifest.sources)
+    stored, renamed = _stored_rows(job, manifest)
+    inventory = take_inventory(job, sources, manifest, stored)
+    listing = inventory.listing
+    if job.base is None and has_status(listing, SKIPPED).all():
+        others = f", only {len(listing):,} other files" if len(listing) else ""
+        raise RunError(f"No images were found in {', '.join(source.location for source in sources)}{others}.")
+    descriptors = _descriptors(job, listing, manifest)
+    limits_changed = job.base is not None and job.base.config.get("limits") != job.config.limits.model_dump()
+    retry_failed = job.request.retry_failed or limits_changed
+    changes = compare(listing, stored, renamed, partial(_digests, job), retry_failed=retry_failed)
+    _refuse_mass_deletion(job, sources, stored, changes, inventory)
+    present = tuple(source for source in sources if source.number not in inventory.absent)
+    draft = draft.with_manifest(sources=present, columns=inventory.columns, descriptors=descriptors)
+    return draft.counting(moved=changes.moved, removed=int(changes.removed.sum())), changes
+
+
+def _stored_rows(job: Job, manifest: Manifest) -> tuple[pa.Table, NDArray[np.bool_]]:
+    """Every stored row, with its path under its source's new root, and which rows that changed."""
+    stored = gather_rows(job.store, manifest.segments, STORED_COLUMNS, indexed=False)
+    paths = stored["path"]
+    renamed = np.zeros(len(stored), bool)
+    for old, new in (map(absolute, pair) for pair in job.request.move_sources):
+        under = pc.or_(pc.starts_with(paths, f"{old}/"), pc.starts_with(paths, f"{old}#"))
+        paths = pc.if_else(under, pc.utf8_replace_slice(paths, 0, len(old), new), paths)
+        renamed |= np.asarray(under)
+    return stored.set_column(0, "path", paths), renamed
+
+
+def _descriptors(job: Job, listing: pa.Table, manifest: Manifest) -> tuple[Described, ...]:
+    to_read = pc.is_null(listing["status"]).to_numpy()
+    vectors = np.asarray(pc.equal(listing["format"], VECTOR).fill_null(False))
+    if not vectors.any():
+        if is_given(manifest.descriptors) and not to_read.any():
+            return manifest.descriptors
+        return pin_descriptors(job.config.descriptors)
+    if (images := to_read & ~vectors).any():
+        raise UsageError(
+            f"One store cannot hold both given vectors and images such as {listing['path'][int(images.argmax())]}, "
+            "since they cannot be compared. Use two stores."
+        )
+    widths = np.unique(listing["size"].to_numpy()[vectors]) // 4
+    if len(widths) > 1:
+        raise UsageError(
+            f"The sources hold vectors of {widths[0]} and of {widths[1]} values. One store takes one width."
+        )
+    return given_vectors(int(widths[0]))
+
+
+def _refuse_mass_deletion(
+    job: Job, sources: tuple[Source, ...], stored: pa.Table, changes: Changes, inventory: Inventory
+) -> None:
+    """An offline mount looks like a deletion, so the loss of most of a source needs confirming."""
+    if job.request.allow_deletions or not changes.removed.any():
+        return
+    owners, indexed = stored["source"].to_numpy(), has_status(stored, INDEXED)
+    for source in sources:
+        had = int((indexed & (owners == source.number)).sum())
+        lost = int((changes.removed & (owners == source.number)).sum())
+        readable = pc.and_(
+            pc.equal(inventory.listing["source"], source.number), pc.is_null(inventory.listing["status"])
+        )
+        if 2 * lost > had and (lost >= _FEW_DELETIONS or not pc.any(readable).as_py()):
+            raise RunError(
+                f"Refused: {lost:,} of the {had:,} images of {source.location} are gone. Is a mount offline? "
+                "If they were deleted, pass --allow-deletions; if they moved, --move-source OLD NEW."
+            )
+
+
+def _digests(job: Job, rows: pa.Table) -> pa.Array:
+    spans = spans_of(cut_shards(rows["size"].to_numpy(), 16 * job.config.shard_size, job.workers.threads))
+    calls = ((job.workers.run, pack(rows.select(WHEREABOUTS).slice(*span)), job.config.limits) for span in spans)
+    digests = [pa.nulls(0, pa.binary(16))] * len(spans)
+    with job.progress("Comparing", len(rows)) as advance:
+        for position, result in job.workers.stream(_hash, calls):
+            digests[position] = result
+            advance(len(result))
+    return pa.concat_arrays(digests)
+
+
+def _hash(run: str, packed: bytes, limits: Limits) -> pa.Array:
+    members = parquet_table(packed)
+    for _ in range(3):
+        try:
+            return pa.array(
+                call_sandboxed(run, limits.stall_seconds, f"{DESCRIBING}:hash_members", members, limits), pa.binary(16)
+            )
+        except SandboxLost as lost:
+            if lost.stalled:
+                break
+    return pa.nulls(len(members), pa.binary(16))  # They go on to extraction, which finds the file to blame.
+
+
+def _planned(job: Job, arrivals: pa.Table, given: bool) -> pa.Table:
+    """The rows in order of `shard`. Those that an unfinished run had planned stay together, so that its work counts."""
+    to_read = pc.is_null(arrivals["status"]).to_numpy()
+    shards = np.full(len(arrivals), UNREAD, np.int32)
+    for earlier in _unfinished_plans(job):
+        theirs = np.asarray(earlier["shard"].take(pc.index_in(arrivals["path"], earlier["path"])).fill_null(UNREAD))
+        adopted = to_read & (shards == UNREAD) & (theirs != UNREAD)
+        shards[adopted] = theirs[adopted] + shards.max() + 1
+    rest = to_read & (shards == UNREAD)
+    longest = job.config.shard_size * (_VECTORS_AN_IMAGE if given else 1)
+    if rest.any():
+        shards[rest] = cut_shards(arrivals["size"].to_numpy()[rest], longest, job.workers.threads) + shards.max() + 1
+    plan = arrivals.append_column("shard", pa.array(shards))
+    return plan if (np.diff(shards) >= 0).all() else plan.take(np.argsort(shards, kind="stable"))
+
+
+def _unfinished_plans(job: Job) -> list[pa.Table]:
+    """The newest few plans for this generation. They only group files, so a damaged one can do no harm."""
+    with job.store.access("list", "runs/plans"):
+        entries = list(job.store.objects.list("runs/plans"))
+    prefix = f"runs/plans/{job.generation:08d}-"
+    ours = [entry for entry in entries if entry.name.startswith(prefix) and entry.name.endswith("/plan.parquet")]
+    plans = []
+    for entry in sorted(ours, key=lambda entry: -entry.modified)[:3]:
+        with suppress(OSError, pa.ArrowException, KeyError):
+            plans.append(parquet_table(job.store.objects.get(entry.name)).select(["path", "shard"]))
+    return plans

@@ -1,0 +1,152 @@
+"""Cut rows into shards, and have each described exactly once, whatever its files do to the process."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from imshard.errors import ImageError, RunError, StoreError
+from imshard.execution.sandbox import SandboxLost, call_sandboxed
+from imshard.stages.job import Job
+from imshard.stages.recipes import Recipe
+from imshard.store.files import Store, parquet_bytes, parquet_table
+from imshard.store.records import Segment, fingerprint
+from imshard.store.rows import TRANSIENT, has_status, plain_containers
+
+log = logging.getLogger(__name__)
+
+DESCRIBING = "imshard.stages.describing"
+SHARD_BYTES = 1 << 30
+_SMALLEST = 16
+_BYTES_AN_IMAGE = 150_000
+"""A network costs about as much as decoding this many bytes, so size plus this estimates an image's work."""
+_UNEXPLAINED_DEATHS = 6
+
+
+class Shard(NamedTuple):
+    members: pa.Table
+    """Rows, each with its `slot`."""
+    recipe: Recipe
+    slots: int
+
+
+class Outcome(NamedTuple):
+    segment: Segment
+    resumed: bool
+
+
+def cut_shards(sizes: NDArray[np.int64], longest: int, threads: int) -> NDArray[np.int32]:
+    """The shard of each of a sequence of files. Shards shrink towards the end, so that workers finish together."""
+    work = np.concatenate([[0], np.cumsum(np.clip(sizes, 0, SHARD_BYTES) + _BYTES_AN_IMAGE)])
+    shards = np.empty(len(sizes), np.int32)
+    start = number = 0
+    while start < len(sizes):
+        share = max((work[-1] - work[start]) // (2 * threads), _SMALLEST * _BYTES_AN_IMAGE * max(1, longest // 1024))
+        stop = np.searchsorted(work, work[start] + min(share, SHARD_BYTES + longest * _BYTES_AN_IMAGE))
+        stop = min(int(stop), start + longest)
+        shards[start:stop] = number
+        start, number = stop, number + 1
+    return shards
+
+
+def spans_of(shards: NDArray[np.int32]) -> list[tuple[int, int]]:
+    """The start and length of each run of equal numbers."""
+    starts = np.flatnonzero(np.diff(shards, prepend=shards[:1] - 1))
+    return list(zip(starts.tolist(), np.diff(starts, append=len(shards)).tolist(), strict=True))
+
+
+def numbered(rows: pa.Table) -> pa.Table:
+    """The rows with slots counted from 0."""
+    rest = [name for name in rows.column_names if name != "slot"]
+    return rows.select(rest).append_column("slot", pa.array(np.arange(len(rows), dtype=np.int32)))
+
+
+def pack(members: pa.Table) -> bytes:
+    """Rows as a task's argument. A pickled slice would carry the whole table that it was cut from."""
+    return parquet_bytes(plain_containers(members).combine_chunks())
+
+
+def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -> Iterator[tuple[int, Outcome]]:
+    """Yield each shard's position and outcome as it finishes."""
+    calls = (
+        (job.store, job.generation, job.workers.run, pack(shard.members), shard.recipe, shard.slots) for shard in shards
+    )
+    with job.progress(label, total) as advance:
+        for position, outcome in job.workers.stream(_extract, calls):
+            advance(outcome.segment.listed)
+            yield position, outcome
+
+
+def _extract(store: Store, generation: int, run: str, packed: bytes, recipe: Recipe, slots: int) -> Outcome:
+    """Each try writes its own folder. The marker, written last and only if absent, names the try that counts."""
+    key = fingerprint(xxhash.xxh3_128_hexdigest(packed), recipe.identity(), slots)
+    shard = f"segments/{generation:08d}-{key}"
+    marker = f"{shard}/done.json"
+    if finished := _finished(store, marker):
+        return Outcome(finished, resumed=True)
+    segment = _describe_guarded(store, shard, run, parquet_table(packed), recipe, slots)
+    if segment.failed and has_status(store.read_table(segment.rows, ["status"]), *TRANSIENT).any():
+        return Outcome(segment, resumed=False)  # With no marker, a rerun reads those files again.
+    with store.access("write", marker):
+        won = store.objects.create(marker, segment.model_dump_json().encode())
+    return Outcome(segment if won else _finished(store, marker) or segment, resumed=False)
+
+
+def _finished(store: Store, marker: str) -> Segment | None:
+    try:
+        with store.access("read", marker):
+            segment = Segment.model_validate_json(store.objects.get(marker))
+        for file in segment.files():
+            store.verify(file)
+    except (StoreError, ValueError):
+        return None
+    return segment
+
+
+def _describe_guarded(store: Store, shard: str, run: str, members: pa.Table, recipe: Recipe, slots: int) -> Segment:
+    set_aside: dict[int, ImageError] = {}
+    unexplained = 0
+    while True:
+        arguments = (members, recipe, set_aside, store, store.new_try(shard), slots)
+        try:
+            segment: Segment = call_sandboxed(
+                run, recipe.limits.stall_seconds, f"{DESCRIBING}:describe_shard", *arguments
+            )
+            return segment
+        except SandboxLost as lost:
+            guilty = _interrogate(run, members, [each for each in lost.suspects or [] if each not in set_aside], recipe)
+            set_aside |= guilty
+            unexplained += not guilty
+            if unexplained == _UNEXPLAINED_DEATHS:
+                raise RunError(
+                    f"A worker was lost {unexplained} times ({lost}) and no file is to blame. "
+                    "It may lack memory; try fewer --workers, or raise limits.stall_seconds."
+                ) from None
+
+
+def _interrogate(run: str, members: pa.Table, suspects: Sequence[int], recipe: Recipe) -> dict[int, ImageError]:
+    """Try alone each file that the lost sandbox may have had in hand.
+
+    A crash must repeat before it counts, since the sandbox may have been killed from outside.
+    """
+    guilty = {}
+    for position in suspects:
+        member = parquet_table(pack(members.slice(position, 1)))
+        lost = _alone(run, member, recipe)
+        if lost and (lost.stalled or _alone(run, member, recipe)):
+            reason = f"never finished: {lost}" if lost.stalled else f"crashed its worker ({lost})"
+            guilty[position] = ImageError(reason, "timeout" if lost.stalled else "crashed")
+            log.warning("Set aside %s, which %s.", member["path"][0], reason)
+    return guilty
+
+
+def _alone(run: str, member: pa.Table, recipe: Recipe) -> SandboxLost | None:
+    try:
+        call_sandboxed(run, recipe.limits.stall_seconds, f"{DESCRIBING}:try_members", member, recipe)
+    except SandboxLost as lost:
+        return lost if lost.suspects else None
+    return None
