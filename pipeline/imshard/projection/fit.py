@@ -17,7 +17,7 @@ from imshard.projection.teaching import teach
 WHITENING = 0.6
 """Each axis is divided by its standard deviation to this power: 0 is plain PCA and 1 is full whitening."""
 FADING = 0.95
-TAUGHT_AXES = 384
+TAUGHT_AXES = 256
 """A lesson draws on more axes than a vector has: what tells the teacher's classes apart may have little variance."""
 NOISE = 1e-7
 

@@ -5,6 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.projection.fit import fit_projection
+from imshard.projection.scaling import Block
+
+RANDOM_SHARE = 0.25
+"""The part of the sample that is drawn at random, so that common subjects are shown often."""
+
 
 def sample_size(images: int) -> int:
     """How many of a collection's images to teach on: all of 1,024, about 1,900 of 50,000, never above 4,096."""
@@ -12,5 +18,21 @@ def sample_size(images: int) -> int:
 
 
 def choose_sample(features: NDArray[Any], count: int, *, seed: int) -> NDArray[np.int64]:
-    """The ascending numbers of `count` different rows of (n, width) features, or of all if there are no more."""
-    return np.sort(np.random.default_rng(seed).permutation(len(features))[:count])
+    """The ascending numbers of `count` different rows of (n, width) features, or of all if there are no more.
+
+    After a random start, each choice is the row least like all those chosen so far. Such rows are the ones that
+    the student cannot place, and so gain most from the teacher.
+    """
+    if not 0 < count < len(features):
+        return np.arange(min(max(count, 0), len(features)))
+    shuffled = np.random.default_rng(seed).permutation(len(features))
+    fitted_on = features[shuffled[:4096]]
+    vectors = fit_projection(fitted_on, [Block(features.shape[1])], dimensions=128, seed=seed).apply(features)
+    chosen: list[int] = []
+    nearest = np.full(len(vectors), -1, np.float32)
+    while len(chosen) < count:
+        row = int(shuffled[len(chosen)] if len(chosen) <= RANDOM_SHARE * count else nearest.argmin())
+        np.maximum(nearest, vectors @ vectors[row], out=nearest)
+        nearest[row] = np.inf
+        chosen.append(row)
+    return np.sort(chosen)
