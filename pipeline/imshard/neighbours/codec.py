@@ -84,7 +84,8 @@ class Codec:
         codes = np.empty((count, self.code_bytes), np.uint8)
         for block in blocks(count, self.rotation.shape[1]):
             halves = np.ascontiguousarray(vectors[block], np.float16)
-            rotated = self._rotate(unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start))
+            rows = unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start)
+            rotated = np.ascontiguousarray(self.transform(rows)[:, :-TAIL])
             lists[block] = _nearest(rotated, self.centroids)
             digits, lengths = self._quantise(rotated, self.centroids[lists[block]])
             digits = np.hstack([digits, self._spell(lengths)])
@@ -103,15 +104,12 @@ class Codec:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_arrays, (self.arrays(),)
 
-    @cached_property
-    def transform(self) -> faiss.LinearTransform:
-        """Takes a query to the coded space and appends the ones that meet the length digits."""
-        matrix = np.pad(self.rotation, ((0, 0), (0, TAIL)))
-        transform = faiss.LinearTransform(*matrix.shape, True)
-        faiss.copy_array_to_vector(matrix.T.ravel(), transform.A)
-        faiss.copy_array_to_vector(np.pad(np.ones(TAIL, np.float32), (self.rotation.shape[1], 0)), transform.b)
-        transform.is_trained = True
-        return transform
+    def transform(self, queries: NDArray) -> NDArray:
+        """Take contiguous float32 (q, d) to the coded space, and append the ones that meet the length digits."""
+        # By FAISS, because NumPy's threads would go on spinning and take cores from the FAISS call that follows.
+        transformed = np.empty((len(queries), len(self.deviations) + TAIL), np.float32)
+        self._linear_map.apply_noalloc(len(queries), faiss.swig_ptr(queries), faiss.swig_ptr(transformed))
+        return transformed
 
     def empty_faiss_index(self) -> faiss.IndexIVFPQFastScan:
         """An index that can scan this codec's codes with transformed queries."""
@@ -126,9 +124,14 @@ class Codec:
         index.by_residual = index.is_trained = True
         return index
 
-    def _rotate(self, rows: NDArray) -> NDArray:
-        # By FAISS, because NumPy's threads would go on spinning and take cores from the FAISS call that follows.
-        return np.ascontiguousarray(self.transform.apply(rows)[:, :-TAIL])
+    @cached_property
+    def _linear_map(self) -> faiss.LinearTransform:
+        matrix = np.pad(self.rotation, ((0, 0), (0, TAIL)))
+        linear_map = faiss.LinearTransform(*matrix.shape, True)
+        faiss.copy_array_to_vector(matrix.T.ravel(), linear_map.A)
+        faiss.copy_array_to_vector(np.pad(np.ones(TAIL, np.float32), (len(self.deviations), 0)), linear_map.b)
+        linear_map.is_trained = True
+        return linear_map
 
     @cached_property
     def _grid(self) -> NDArray:

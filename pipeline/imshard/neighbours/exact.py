@@ -9,7 +9,7 @@ import numpy as np
 from faiss import swig_ptr
 from numpy.typing import NDArray
 
-from imshard.neighbours.rows import Rows, blocks, join, too_many, widen
+from imshard.neighbours.rows import Rows, blocks, gather, join, too_many, widen
 
 
 def scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None = None) -> tuple[NDArray, ...]:
@@ -18,7 +18,7 @@ def scan(queries: NDArray, vectors: Rows, k: int, rows: NDArray | None = None) -
         return join(scan(queries[part], vectors, k, rows) for part in blocks(len(queries), k))
     best = faiss.ResultHeap(len(queries), k)
     for block in blocks(vectors.shape[0] if rows is None else len(rows), vectors.shape[1]):
-        stored = widen(vectors[block if rows is None else rows[block]])
+        stored = widen(vectors[block]) if rows is None else gather(vectors, rows[block])
         distances, found = faiss.knn(queries, stored, min(k, len(stored)))
         best.add_result(distances, found + block.start)
     best.finalize()
@@ -32,7 +32,7 @@ def rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tup
     if too_many(count, load):
         return join(rescore(queries[part], vectors, k, candidates[part]) for part in blocks(count, load))
     rows = candidates.ravel()
-    stored, places = widen(vectors[rows]), np.arange(len(rows))
+    stored, places = gather(vectors, rows), np.arange(len(rows))
     distances, found = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
     inputs, outputs = map(swig_ptr, (queries, stored, places)), map(swig_ptr, (distances, found))
     faiss.knn_L2sqr_by_idx(*inputs, width, count, len(rows), depth, k, *outputs, depth)

@@ -10,22 +10,18 @@ from numpy.typing import NDArray
 
 
 @cache
-def _weights(width: int) -> NDArray:
+def _weights(width: int, row_bits: int) -> NDArray:
     # Stored tables depend on these numbers. NumPy keeps a bit generator's raw stream the same in every release.
-    return np.random.PCG64(0).random_raw(width)
+    return (np.random.PCG64(0).random_raw(width) | 1) << row_bits
 
 
-def fingerprint(halves: NDArray) -> NDArray:
-    """Hash float16 (n, d) to uint64 (n,)."""
-    return halves.view(np.uint16).dot(_weights(halves.shape[1]))
-
-
-def _hash_bits(count: int) -> int:
-    return (1 << 64) - (1 << count.bit_length())
+def fingerprint(halves: NDArray, *, row_bits: int = 0) -> NDArray:
+    """Hash float16 (n, d) to uint64 (n,), shifted left by `row_bits`."""
+    return halves.view(np.uint16).astype(np.uint64).dot(_weights(halves.shape[1], row_bits))
 
 
 def make_table(fingerprints: NDArray) -> NDArray:
-    table = fingerprints & _hash_bits(len(fingerprints))
+    table = fingerprints << len(fingerprints).bit_length()
     table |= np.arange(len(table), dtype=np.uint64)
     table.sort()
     return table
@@ -33,7 +29,7 @@ def make_table(fingerprints: NDArray) -> NDArray:
 
 def add_own_rows(table: NDArray, queries: NDArray, candidates: NDArray, mask: NDArray | None) -> None:
     """Where a query is a stored vector that `mask` allows and `candidates` lacks, make it the last candidate."""
-    hashes = fingerprint(queries.astype(np.float16)) & _hash_bits(len(table))
+    hashes = fingerprint(queries.astype(np.float16), row_bits=len(table).bit_length())
     rows = table.take(table.searchsorted(hashes), mode="clip") ^ hashes
     (stored,) = (rows < len(table)).nonzero()
     if len(stored):

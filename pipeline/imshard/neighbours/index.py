@@ -1,7 +1,6 @@
 """The index as callers see it: building, searching, saving."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from imshard.errors import StoreError, UsageError
 from imshard.neighbours import files
 from imshard.neighbours.codec import Codec
-from imshard.neighbours.effort import effort_for
+from imshard.neighbours.effort import Tuning, effort_for
 from imshard.neighbours.exact import scan
 from imshard.neighbours.lists import InvertedLists
 from imshard.neighbours.rows import Rows, blocks, narrow, unit_rows, widen
@@ -20,6 +19,7 @@ from imshard.neighbours.selection import Selection
 from imshard.neighbours.tuning import tune
 
 EXACT_ROWS = 8192  # Brute force over this many rows takes well under a millisecond.
+ONE, HALF = np.array(1, np.float32), np.array(0.5, np.float32)  # Cheaper operands than Python's numbers.
 
 
 class VectorIndex:
@@ -31,15 +31,16 @@ class VectorIndex:
 
     def __init__(self, arrays: Mapping[str, NDArray], vectors: Rows, ids: Rows) -> None:
         self.codec, self.vectors, self.ids = Codec.from_arrays(arrays), vectors, ids
-        self._tuning = np.array(arrays["tuning"], np.float64)
-        count, self.recall, depth, *probes = self._tuning.tolist()  # An exact index has no probes.
-        self._count, self._depth, self._probes = int(count), int(depth), tuple(map(int, probes))
+        self._count = int(arrays["count"][0])
         if tuple(vectors.shape) != (self._count, self.codec.width) or tuple(ids.shape) != (self._count,):
             raise StoreError(
                 f"The index is of {self._count} vectors of {self.codec.width} dimensions, but was given vectors of "
                 f"shape {vectors.shape} and ids of shape {ids.shape}."
             )
-        self._lists = InvertedLists(self.codec, arrays) if probes else None
+        self._lists, self.recall = None, 1.0
+        if "tuning" in arrays:
+            self._lists, self._tuning = InvertedLists(self.codec, arrays), Tuning.from_array(arrays["tuning"])
+            self.recall = self._tuning.recall
 
     @classmethod
     def build(cls, X: Any, ids: ArrayLike | None = None, *, recall: float = 0.95, seed: int = 0) -> Self:
@@ -73,18 +74,18 @@ class VectorIndex:
         """Merge what `codec.encode` gave for `vectors` (float16, never copied whole), and tune to `recall`."""
         _check_target(recall)
         count = vectors.shape[0]
-        arrays = {**codec.arrays(), "tuning": np.array([count, 1.0, 0])}
+        arrays = {**codec.arrays(), "count": np.array([count])}
         if count > EXACT_ROWS and recall < 1:
             if (lengths := {len(array) for array in encoded.values()}) != {count}:
                 raise UsageError(f"There are {count} vectors, but the encoded arrays have {sorted(lengths)} rows.")
             lists = InvertedLists.merge(codec, encoded)
-            measured, depth, probes = tune(lists, vectors, target=recall, seed=seed)
-            arrays |= {**lists.arrays, "tuning": np.array([count, measured, depth, *probes])}
+            arrays |= {**lists.arrays, "tuning": tune(lists, vectors, target=recall, seed=seed).to_array()}
         return cls(arrays, vectors, ids)
 
     def arrays(self) -> dict[str, NDArray]:
         """Everything but the vectors and ids, as plain numeric arrays. None is empty."""
-        return {**self.codec.arrays(), **(self._lists.arrays if self._lists else {}), "tuning": self._tuning}
+        arrays = {**self.codec.arrays(), "count": np.array([self._count])}
+        return arrays if self._lists is None else {**arrays, **self._lists.arrays, "tuning": self._tuning.to_array()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray], vectors: Rows, ids: Rows) -> Self:
@@ -113,7 +114,7 @@ class VectorIndex:
             return "exact"
         return (
             f"inverted lists of {self.codec.code_bytes}-byte codes "
-            f"(probes {self._probes[0]} of {len(self._lists.sizes)}, re-scores {self._depth})"
+            f"(probes up to {self._tuning.probes[0]} of {len(self._lists.sizes)}, re-scores {self._tuning.depth})"
         )
 
     def select(self, allowed: ArrayLike) -> Selection:
@@ -141,7 +142,7 @@ class VectorIndex:
     ) -> tuple[NDArray, NDArray]:
         """Like `search`, but gives int64 row numbers."""
         queries = unit_rows(queries, "queries", width=self.codec.width)
-        if not isinstance(k, int | Integral) or k < 1:
+        if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
         selection = None if allowed is None else self._selection(allowed)
         count = self._count if selection is None else selection.count
@@ -149,12 +150,12 @@ class VectorIndex:
         if not k or not len(queries):
             return np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
         if not exact and self._lists is not None and count > EXACT_ROWS:
-            effort = effort_for(k, count / self._count, self._depth, self._probes)
+            effort = effort_for(self._tuning, k, count / self._count)
             if 2 * effort.depth <= count:
                 rows, distances = self._lists.search(queries, self.vectors, k, effort, selection)
-                return rows, 1 - distances / 2
+                return rows, ONE - HALF * distances
         rows, distances = scan(queries, self.vectors, k, None if selection is None else selection.rows)
-        return rows, 1 - distances / 2
+        return rows, ONE - HALF * distances
 
     def _selection(self, allowed: ArrayLike | Selection) -> Selection | None:
         selection = allowed if isinstance(allowed, Selection) else self.select(allowed)

@@ -1,6 +1,10 @@
-"""Approximate search: probe the nearest lists, scan their codes, and re-score the best few exactly."""
+"""Approximate search: probe the nearest lists, scan their codes, and re-score the best few exactly.
+
+FAISS is called through its pointer interface where the checks in its NumPy wrappers would slow a single query.
+"""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Self
 
 import faiss
@@ -10,13 +14,13 @@ from numpy.typing import NDArray
 
 from imshard.neighbours import exact, fingerprints, packing
 from imshard.neighbours.codec import Codec
-from imshard.neighbours.effort import MEASURED_KS, Effort
+from imshard.neighbours.effort import MEASURED_KS, SURE_LISTS, Effort
 from imshard.neighbours.rows import Rows, blocks, join, too_many
 from imshard.neighbours.selection import Selection
 
 ARRAYS = ("packed", "list_sizes", "row_lists", "fingerprints")
-CROWDED_GAP = 0.1  # A query is crowded if its last candidate scores within this many deviations of its k-th.
-TIE = 2e-6  # Squared distances that differ by less are equal, to the precision of the arithmetic.
+CROWDED_GAP = 0.06  # A query is crowded if its last candidate scores within this many deviations of its k-th.
+TIE = 2e-7  # Squared distances that differ by less are equal, to the precision of float16 vectors.
 
 
 class InvertedLists:
@@ -25,11 +29,11 @@ class InvertedLists:
     def __init__(self, codec: Codec, arrays: Mapping[str, NDArray]) -> None:
         self.arrays = {name: np.asarray(arrays[name]) for name in ARRAYS}
         self.sizes = self.arrays["list_sizes"]
-        self._crowded_gap = CROWDED_GAP * float(codec.deviations.mean())
-        self._transform = codec.transform
+        self.codec = codec
+        self._crowded_gap = np.array(CROWDED_GAP * codec.deviations.mean())
         self._scanner = codec.empty_faiss_index()
+        self._centroids = faiss.downcast_index(self._scanner.quantizer)
         packing.attach(self._scanner, self.arrays["packed"], self.sizes)
-        self._transform_and_scan = faiss.IndexPreTransform(self._transform, self._scanner)
 
     @classmethod
     def merge(cls, codec: Codec, encoded: Mapping[str, NDArray]) -> Self:
@@ -45,14 +49,16 @@ class InvertedLists:
             return self.sizes - self.allowed_sizes(~mask)
         return np.bincount(self.arrays["row_lists"][mask], minlength=len(self.sizes))
 
-    def nearest_lists(self, queries: NDArray, count: int) -> NDArray:
-        """int64 (q, count), nearest first."""
-        return self._scanner.quantizer.search(self._transform.apply(queries), count)[1]
+    def nearest_lists(self, transformed: NDArray, reach: int) -> tuple[NDArray, NDArray]:
+        """Inner products with the nearest centroids, and their lists, both (q, reach), nearest first."""
+        nearness, lists = _results(len(transformed), reach)
+        self._centroids.search_c(len(lists), swig_ptr(transformed), reach, swig_ptr(nearness), swig_ptr(lists))
+        return nearness, lists
 
     def search(
         self, queries: NDArray, vectors: Rows, k: int, effort: Effort, selection: Selection | None = None
-    ) -> tuple[NDArray, NDArray]:
-        """Rows and squared distances, both (q, k). At least MAX_DEPTH and `effort.depth` rows must be allowed.
+    ) -> tuple[NDArray, ...]:
+        """Rows and squared distances, both (q, k). At least `effort.crowded.depth` rows must be allowed.
 
         Among many near copies (blank pages, a burst of shots) the codes cannot tell candidates apart. Such queries
         are searched again, far deeper, which costs much less than making every query deep.
@@ -62,9 +68,8 @@ class InvertedLists:
         if len(crowded) and effort.crowded.depth > effort.depth:
             crowded = crowded[distances[crowded, -1] > TIE]  # Nothing is nearer than k exact copies.
             if len(crowded):
-                rows[crowded], distances[crowded], _ = self._search(
-                    queries[crowded], vectors, k, effort.crowded, selection
-                )
+                deeper = self._search(queries[crowded], vectors, k, effort.crowded, selection)
+                rows[crowded], distances[crowded], _ = deeper
         return rows, distances
 
     def _search(
@@ -74,55 +79,77 @@ class InvertedLists:
         count, load = len(queries), 4 * (queries.shape[1] + effort.depth + effort.probes)
         if too_many(count, load):
             return join(self._search(queries[part], vectors, k, effort, selection) for part in blocks(count, load))
-        if selection is None:
-            scores, candidates = _results(count, effort.depth)
-            outputs = swig_ptr(scores), swig_ptr(candidates)
-            self._transform_and_scan.search_c(count, swig_ptr(queries), effort.depth, *outputs, effort.unfiltered)
-        else:
-            scores, candidates = self._scan_enough(queries, effort, selection, effort.probes)
-        if len(short := _short(candidates)):
-            scores[short], candidates[short] = self._scan_enough(queries[short], effort, selection, 4 * effort.probes)
-            if len(short := _short(candidates)):  # FAISS never returns a row whose rounded score is the least possible.
+        transformed = self.codec.transform(queries)
+        scores, candidates = self._scan(transformed, effort, selection, effort.probes, count_rows=selection is not None)
+        if short := _short(candidates):
+            further = self._scan(transformed[short], effort, selection, 4 * effort.probes, count_rows=True)
+            scores[short], candidates[short] = further
+            if short := _short(candidates):  # FAISS never returns a row whose rounded score is the least possible.
                 allowed = None if selection is None else selection.rows
-                candidates[short] = exact.scan(queries[short], vectors, effort.depth, allowed)[0]
-                scores[short] = 0
+                scores[short], candidates[short] = 0, exact.scan(queries[short], vectors, effort.depth, allowed)[0]
         mask = None if selection is None else selection.mask
         fingerprints.add_own_rows(self.arrays["fingerprints"], queries, candidates, mask)
         return *exact.rescore(queries, vectors, k, candidates), scores[:, max(k, MEASURED_KS[0]) - 1] - scores[:, -1]
 
-    def _scan_enough(
-        self, queries: NDArray, effort: Effort, selection: Selection | None, reach: int
+    def _scan(
+        self, transformed: NDArray, effort: Effort, selection: Selection | None, reach: int, *, count_rows: bool
     ) -> tuple[NDArray, ...]:
-        """Probe lists, nearest first, and past `effort.probes` until they hold enough allowed rows.
+        """Scores and rows, both (q, depth), from the `reach` nearest lists.
 
-        Only the `reach` nearest lists are considered at first. Queries that need more try again with a longer reach.
+        With `count_rows`, it probes on until the lists hold enough allowed rows, beyond `reach` if need be.
         """
-        count, reach = len(queries), min(reach, len(self.sizes))
+        count, reach = len(transformed), min(reach, len(self.sizes))
         if too_many(count, 4 * reach):
-            return join(self._scan_enough(queries[part], effort, selection, reach) for part in blocks(count, 4 * reach))
-        transformed = self._transform.apply(queries)
-        nearness, lists = self._scanner.quantizer.search(transformed, reach)
+            parts = (transformed[part] for part in blocks(count, 4 * reach))
+            return join(self._scan(part, effort, selection, reach, count_rows=count_rows) for part in parts)
+        nearness, lists = self.nearest_lists(transformed, reach)
+        skipped = _beyond_stretch(nearness, effort.stretch)
+        if count_rows:
+            skipped[:, effort.probes :] = True
+            skipped, further = self._enough_rows(lists, skipped, effort, selection)
+        lists[skipped] = -1
+        scores, candidates = _results(count, effort.depth)
+        parameters = _unfiltered(reach) if selection is None else _parameters(reach, selection.selector)
+        pointers = swig_ptr(lists), swig_ptr(nearness), swig_ptr(scores), swig_ptr(candidates)
+        self._scanner.search_preassigned_c(count, swig_ptr(transformed), effort.depth, *pointers, False, parameters)
+        if count_rows and further.any():
+            again = self._scan(transformed[further], effort, selection, 8 * reach, count_rows=True)
+            scores[further], candidates[further] = again
+        return scores, candidates
+
+    def _enough_rows(
+        self, lists: NDArray, skipped: NDArray, effort: Effort, selection: Selection | None
+    ) -> tuple[NDArray, NDArray]:
+        """Which of `lists` (q, reach) can still be skipped, and which queries (q,) need lists beyond these."""
         allowed = (self.sizes if selection is None else selection.list_sizes)[lists]
-        seen = allowed.cumsum(axis=1)
-        wanted = np.maximum(seen[:, effort.probes - 1], 2 * effort.depth)
+        wanted = np.maximum(allowed.sum(axis=1, where=~skipped), 2 * effort.depth)
         if selection is not None:
             displaced = allowed[:, 0] < self.sizes[lists[:, 0]] * (selection.share / 2)
             wanted[displaced] += effort.displaced_probes * len(selection.mask) // len(self.sizes)
-        further = (seen[:, -1] < wanted) & (reach < len(self.sizes))
-        lists[(allowed == 0) | (seen - allowed >= wanted[:, None]) | further[:, None]] = -1
-        scores, candidates = _results(count, effort.depth)
-        selector = packing.NOT_PADDING if selection is None else selection.selector
-        parameters = faiss.SearchParametersIVF(nprobe=reach, sel=selector)
-        pointers = map(swig_ptr, (lists, nearness, scores, candidates))
-        self._scanner.search_preassigned_c(count, swig_ptr(transformed), effort.depth, *pointers, False, parameters)
-        if further.any():
-            scores[further], candidates[further] = self._scan_enough(queries[further], effort, selection, 8 * reach)
-        return scores, candidates
+        seen = allowed.cumsum(axis=1)
+        further = (seen[:, -1] < wanted) & (lists.shape[1] < len(self.sizes))
+        return (allowed == 0) | (seen - allowed >= wanted[:, None]) | further[:, None], further
+
+
+def _beyond_stretch(nearness: NDArray, stretch: float) -> NDArray:
+    last_sure = nearness[:, :SURE_LISTS][:, -1:]
+    beyond = nearness < last_sure * stretch + (1 - stretch)
+    beyond[:, :SURE_LISTS] = False  # Rounding can put an inner product above 1, which would reverse the test.
+    return beyond
+
+
+def _parameters(reach: int, selector: faiss.IDSelector) -> faiss.SearchParametersIVF:
+    return faiss.SearchParametersIVF(nprobe=reach, sel=selector)
+
+
+@lru_cache(maxsize=256)
+def _unfiltered(reach: int) -> faiss.SearchParametersIVF:
+    return _parameters(reach, packing.NOT_PADDING)
 
 
 def _results(count: int, depth: int) -> tuple[NDArray, NDArray]:
     return np.empty((count, depth), np.float32), np.empty((count, depth), np.int64)
 
 
-def _short(candidates: NDArray) -> NDArray:
-    return (candidates[:, -1] < 0).nonzero()[0]
+def _short(candidates: NDArray) -> list[int]:
+    return [query for query, last in enumerate(candidates[:, -1].tolist()) if last < 0]

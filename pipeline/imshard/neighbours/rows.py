@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from imshard.errors import UsageError
 
 BLOCK_VALUES = 1 << 20  # A block of float32 then stays in the processor's cache.
-SQUARED_LENGTH_TOLERANCE = 0.02  # Admits rows that were normalised in half precision.
+SHORTEST, LONGEST = 0.98, 1.02  # Squared lengths. They admit rows that were normalised in half precision.
 
 
 class Rows(Protocol):
@@ -50,9 +50,9 @@ def unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_r
         raise UsageError(f"{name} must have the shape (rows, dimensions), not {rows.shape}.")
     if width is not None and rows.shape[1] != width:
         raise UsageError(f"{name} have {rows.shape[1]} dimensions, but the index has {width}.")
-    good = abs(np.vecdot(rows, rows) - 1) <= SQUARED_LENGTH_TOLERANCE
-    if np.count_nonzero(good) < len(rows):
-        row = int(good.argmin())
+    for row, squared_length in enumerate(np.vecdot(rows, rows).tolist()):  # For one query, half NumPy's time.
+        if SHORTEST <= squared_length <= LONGEST:
+            continue
         if not np.isfinite(rows[row]).all():
             raise UsageError(f"Row {first_row + row} of the {name} holds NaN or infinity.")
         raise UsageError(
@@ -60,6 +60,13 @@ def unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_r
             "Divide each row by its length."
         )
     return rows
+
+
+def gather(vectors: Rows, rows: NDArray) -> NDArray:
+    """These rows of the float16 `vectors`, as float32."""
+    # take() copies rows three times as fast as indexing does, but would first copy the whole of a strided array.
+    plain = isinstance(vectors, np.ndarray) and vectors.flags.c_contiguous and vectors.flags.aligned
+    return widen(vectors.take(rows, axis=0) if plain else vectors[rows])  # type: ignore[attr-defined]
 
 
 def widen(halves: NDArray) -> NDArray:
