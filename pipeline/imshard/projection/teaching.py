@@ -9,7 +9,7 @@ from imshard.learn.statistics import exact_axes
 from imshard.projection.model import Floats, Projection, half_rounded, likeness, unit_rows
 
 RIDGE = 0.05
-OWN_WEIGHT = 0.5
+OWN_WEIGHT = 0.4
 """The length of the untaught vector beside the teacher's. It keeps the detail that a sample cannot teach."""
 
 

@@ -26,7 +26,7 @@ def build_graph(weights: Weights, size: int) -> bytes:
     for number in range(depth):
         tokens = _block(graph, weights, f"encoder.layer.{number}", tokens, last=number == depth - 1)
     token = graph.add("Flatten", _norm(graph, weights, "layernorm", tokens))
-    return graph.finish([graph.add("LpNormalization", token)])
+    return graph.finish(graph.add("LpNormalization", token))
 
 
 def _embed(graph: Graph, weights: Weights, side: int) -> str:

@@ -5,11 +5,13 @@ import logging
 import os
 import re
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from imshard.environment import cache_folder
 from imshard.errors import ModelError
+from imshard.features.neural.runtime import first_line
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +20,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 def is_local(model: str) -> bool:
     """Whether `model` is a path on this machine that exists."""
-    return Path(model).expanduser().exists()
-
-
-def absolute(model: str) -> str:
-    """`model` in a form that means the same from any working directory."""
-    return str(Path(model).expanduser().absolute()) if is_local(model) else model
+    return os.path.exists(os.path.expanduser(model))
 
 
 def locate(model: str, name: str) -> Path:
@@ -42,16 +39,19 @@ def locate(model: str, name: str) -> Path:
     return Path(note.read_text())
 
 
-def checked_hash(path: Path, expected: str | None) -> str:
-    """The file's SHA-256, which must be `expected` if that is given."""
-    try:
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ModelError(f"Cannot read the model file {path}: {error.strerror}.") from error
+def checked_hash(paths: Sequence[Path], expected: str | None) -> str:
+    """The SHA-256 of the files' bytes, one file after another, which must be `expected` if that is given."""
+    digest = hashlib.sha256()
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        except OSError as error:
+            raise ModelError(f"Cannot read the model file {path}: {error.strerror}.") from error
+    found = digest.hexdigest()
     if expected not in (None, found):
         raise ModelError(
-            f"{path} has SHA-256 {found[:12]}, but the features were made with weights {str(expected)[:12]}. "
+            f"{paths[0]} has SHA-256 {found[:12]}, but the features were made with weights {str(expected)[:12]}. "
             "Point the descriptor's `model` setting at those weights, or index into a new store."
         )
     return found
@@ -92,8 +92,7 @@ def _download(model: str, name: str) -> Path:
         log.info("Downloading %s from Hugging Face", model)
         return Path(hub.hf_hub_download(model, name)).absolute()
     except Exception as error:  # The exception types are those of an HTTP client that changes between versions.
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise ModelError(
-            f"Cannot download {name} of '{model}' from Hugging Face ({reason}). Check the name and the network, "
-            "or copy that file into a folder and give the folder as the descriptor's `model` setting."
+            f"Cannot download {name} of '{model}' from Hugging Face ({first_line(error)}). Check the name and the "
+            "network, or copy that file into a folder and give the folder as the descriptor's `model` setting."
         ) from error

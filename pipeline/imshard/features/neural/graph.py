@@ -1,6 +1,5 @@
 """Write an ONNX graph as a sequence of calls."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,10 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, [name], name=name, **attributes))
         return name
 
-    def finish(self, outputs: Sequence[str]) -> bytes:
-        """The serialised model, with these float32 values as its outputs."""
-        results = [helper.make_tensor_value_info(name, FLOAT, None) for name in outputs]
-        graph = helper.make_graph(self._nodes, "network", [self._input], results, self._constants)
+    def finish(self, output: str) -> bytes:
+        """The serialised model, with this float32 value as its output."""
+        result = helper.make_tensor_value_info(output, FLOAT, None)
+        graph = helper.make_graph(self._nodes, "network", [self._input], [result], self._constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
         return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
 

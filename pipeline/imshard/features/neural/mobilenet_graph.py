@@ -22,7 +22,7 @@ def build_graph(weights: Weights, size: int) -> bytes:
     trunk = add_trunk(graph, read_trunk(weights), size)
     cells = trunk._replace(name=graph.add("Reshape", trunk.name, np.array([-1, side * side, len(trunk.steps)])))
     content = _content(graph, cells, *read_top(weights), side)
-    return graph.finish([graph.add("Concat", content, _layout(graph, cells, side), axis=1)])
+    return graph.finish(graph.add("Concat", content, _layout(graph, cells, side), axis=1))
 
 
 def pooling_weights(side: int) -> NDArray[np.float32]:

@@ -14,8 +14,9 @@ from pydantic import Field
 from imshard.environment import cache_folder
 from imshard.errors import ModelError
 from imshard.features.base import Descriptor, View
-from imshard.features.neural.files import absolute, checked_hash, is_local, locate, write_atomically
-from imshard.features.neural.runtime import open_session
+from imshard.features.neural.files import checked_hash, is_local, locate, write_atomically
+from imshard.features.neural.runtime import first_line, open_session
+from imshard.locations import absolute
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,17 @@ class Network(Descriptor):
                 _loaded[key] = (self if self.sha256 else self.pinned()).load()
             return _loaded[key]
 
-    def pinned_to(self, path: Path) -> Self:
-        """A copy that names the file at `path` by its hash."""
-        return self.model_copy(update={"model": absolute(self.model), "sha256": checked_hash(path, self.sha256)})
+    def pinned_to(self, *paths: Path) -> Self:
+        """A copy that names these files by their hash, and finds them from any working folder."""
+        model = absolute(self.model) if is_local(self.model) else self.model
+        return self.model_copy(update={"model": model, "sha256": checked_hash(paths, self.sha256)})
+
+    def unit_rows(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Scale an unknown model's outputs to length 1, which also keeps them within the range of float16."""
+        if not np.isfinite(rows).all():
+            raise ModelError(f"'{self.model}' gave NaN or infinite features. Check its weights and preprocessing.")
+        lengths = np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
+        return (rows / np.maximum(lengths, 1e-30)).astype(np.float32)
 
 
 class BuiltNetwork(Network):
@@ -103,14 +112,14 @@ class BuiltNetwork(Network):
         from safetensors import SafetensorError
         from safetensors.numpy import load_file
 
-        checked_hash(path, self.sha256)
+        checked_hash([path], self.sha256)
         try:
             weights = {name: array.astype(np.float32) for name, array in load_file(path).items()}
             if not all(np.isfinite(array).all() for array in weights.values()):
                 raise ValueError("some weights are not finite")
             return self.build(weights)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
-            reason = f"it has no tensor {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+            reason = f"it has no tensor {error}" if isinstance(error, KeyError) else first_line(error)
             raise ModelError(
                 f"{path} does not hold {type(self).__name__} weights: {reason}. "
                 f"Use the {WEIGHTS} of {type(self).model_fields['model'].default}."

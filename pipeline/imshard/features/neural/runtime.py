@@ -16,4 +16,9 @@ def open_session(path: Path) -> Any:
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors have no common base.
-        raise ModelError(f"{path} is not an ONNX model that can be run: {str(error).splitlines()[0]}") from error
+        raise ModelError(f"{path} is not an ONNX model that can be run: {first_line(error)}.") from error
+
+
+def first_line(error: Exception) -> str:
+    """Enough of another library's message to quote inside a sentence."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".: ")
