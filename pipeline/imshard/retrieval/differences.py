@@ -22,14 +22,13 @@ def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
     """Whether two grey pictures show the same within the mask `shared`, but for something stamped on one of them."""
     first, second = _equally_sharp(_soften(first), _soften(second), shared)
     first, second = _equally_toned(first, second, shared)
-    contrast = float(cv2.meanStdDev(first, mask=shared.view(np.uint8))[1][0, 0])
     first_edges, second_edges = edges(first), edges(second)
-    # Compression adds noise in proportion to detail, so a faint or smooth picture is held to less.
-    tolerance = float(np.clip(min(0.4 * contrast, 6 + 2 * cv2.mean(first_edges, shared.view(np.uint8))[0]), 3, 18))
+    common_edges = np.minimum(first_edges, second_edges)
+    tolerance = _tolerance(first, common_edges, shared)
     difference = np.subtract(first, second, dtype=np.float32)
     difference -= cv2.blur(np.clip(difference, -tolerance, tolerance), (15, 15))  # Vignettes and colour casts.
     # An edge that both have may be out by a fraction of a pixel.
-    changed = (np.abs(difference) > tolerance + np.float32(0.4) * np.minimum(first_edges, second_edges)) & shared
+    changed = (np.abs(difference) > tolerance + np.float32(0.4) * common_edges) & shared
     count = _count(changed)
     if count > _MAX_STAMP * _count(shared):
         return False
@@ -84,6 +83,13 @@ def _count(mask: Mask) -> int:
 
 def _soften(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.GaussianBlur(pixels, (3, 3), 0))
+
+
+def _tolerance(grey: Pixels, detail: Pixels, shared: Mask) -> float:
+    """The levels by which a pixel may differ. Compression adds noise where there is detail, and most beside print."""
+    mask = shared.view(np.uint8)
+    usual = min(0.4 * cv2.meanStdDev(grey, mask=mask)[1][0, 0], 6 + 2 * cv2.mean(detail, mask)[0])
+    return float(np.clip(max(usual, 0.15 * cv2.norm(detail, cv2.NORM_INF, mask)), 3, 18))
 
 
 def _grown(mask: Mask, side: int) -> Mask:

@@ -14,10 +14,10 @@ from imshard.settings import nearest
 Floats = NDArray[np.float32]
 
 DEFAULT_METHOD = "svm"
-_REPULSION = 0.2
+_REPULSION = 0.15
 _LINKS, _SMOOTHING_STEPS = 10, 3
 _PSEUDO_LIKED, _PSEUDO_UNLIKED = 10, 100
-_COST, _PSEUDO_COST = 3.0, 0.3
+_COST, _PSEUDO_COST = 1.5, 0.5
 _ROWS_AT_ONCE = 1024
 _ANCHOR = 20
 """How many candidates it takes to move a Gaussian halfway from its seed."""
@@ -25,7 +25,7 @@ _ANCHOR = 20
 
 def pool_size(k: int) -> int:
     """How many candidates to fetch with each probe, for `k` results."""
-    return max(200, 2 * k)
+    return max(400, 2 * k)
 
 
 def probes(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
