@@ -33,7 +33,7 @@ class Region(NamedTuple):
         try:
             x, y, width, height = (int(part) for part in text.split(","))
         except ValueError:
-            raise UsageError(f"A region is x,y,w,h in whole pixels, like 0,0,200,150; not '{text}'.") from None
+            raise UsageError(f"Cannot read the region '{text}'. Give x,y,w,h in whole pixels.") from None
         return cls(x, y, width, height)
 
     def __str__(self) -> str:
