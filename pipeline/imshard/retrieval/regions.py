@@ -40,7 +40,7 @@ class Region(NamedTuple):
         return ",".join(map(str, self))
 
     def cut(self, picture: Picture) -> Picture:
-        """This part of a picture, with as much detail as a descriptor can use. Raises UsageError unless it is inside."""
+        """This part of a picture, with as much detail as a descriptor can use. Raises UsageError if it is outside."""
         if min(self.width, self.height) < 1:
             raise UsageError(
                 f"The region {self} is empty. Its width and height, the last two numbers, must be positive."
