@@ -8,7 +8,7 @@ from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 from imshard.errors import UsageError
-from imshard.learn import KMeans, blocks, spans
+from imshard.learn import KMeans, blocks, seeding, spans
 from imshard.learn.assign import nearest_centre
 from imshard.learn.lloyd import fit_centres
 from imshard.learn.pruning import PrunedSearch, Space, choose_space
@@ -96,6 +96,13 @@ def test_seeding_finds_every_group_even_a_tiny_one(blobs, seed):
     X, labels = blobs(3000, 10, 20, gap=15)
     X[:3], labels[:3] = X[0] + 500, 20
     assert adjusted_rand_score(labels, fit_centres(X, 21, seed=seed).labels) == 1
+
+
+def test_a_large_input_is_seeded_from_a_sample_of_all_its_rows(blobs, monkeypatch):
+    monkeypatch.setattr(seeding, "SAMPLE_VALUES", 3000)
+    X, labels = blobs(3000, 10, 8, gap=15)
+    order = np.argsort(labels)
+    assert adjusted_rand_score(labels[order], fit_centres(X[order], 8, seed=0, max_iter=0).labels) == 1
 
 
 @either_search

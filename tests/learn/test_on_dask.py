@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zarr
 from distributed import Client
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from imshard.errors import UsageError
 from imshard.learn import PCA, FuzzyCMeans, GaussianMixture, KMeans, RowBlocks, blocks, lloyd
@@ -100,3 +100,13 @@ def test_blocks_stay_put_and_a_killed_worker_changes_nothing(tmp_path, monkeypat
     assert len(log.read_text()) > 9
     assert_array_equal(found.centres, expected.centres)
     assert_array_equal(found.labels, expected.labels)
+
+
+def test_lazy_results_feed_the_next_fit(tmp_path):
+    def cluster_projected(rows):
+        return KMeans(4, spherical=True, max_iter=2).fit(PCA(3).fit(rows).transform(rows)).cluster_centers_
+
+    expected = cluster_projected(X[:20_000])
+    with cluster(2):
+        found = cluster_projected(zarr.create_array(tmp_path / "rows", data=X[:20_000], chunks=(5000, 2)))
+    assert_allclose(found, expected, atol=1e-3)

@@ -25,7 +25,7 @@ from imshard.learn.statistics import axes_within, leading_subspace
 HEAD_SIZES = (15, 31, 47, 63, 95)
 LEVEL_SHARES = (0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 # The price of measuring one distance, in multiply-adds of a matrix product: so much a column, and so much to start.
-DISTANCE_COST, DISTANCE_OVERHEAD = 5, 2000
+DISTANCE_COST, DISTANCE_OVERHEAD = 3, 2200
 # A head's looser bounds skip fewer rows from step to step, so its columns count for more.
 HEAD_COST = 1.5
 TRIAL_ROWS = 256

@@ -59,6 +59,18 @@ def triage(
         levels[row] = level
 
 
+@njit(cache=True, nogil=True)
+def list_flags(flags: NDArray, words: NDArray, places: NDArray) -> int:
+    """Write the places of the few set flags and count them. `words` views the flags eight at a time."""
+    count = 0
+    for word in range(len(words)):
+        if words[word]:
+            for place in range(8 * word, 8 * word + 8):
+                places[count] = place
+                count += flags[place]
+    return count
+
+
 @njit(cache=True, nogil=True, fastmath=True)
 def settle(
     rows: NDArray,
@@ -79,7 +91,7 @@ def settle(
     number = products.dtype.type
     far, count = number(FAR), products.shape[1]
     flags = np.zeros((count + 7) // 8 * 8, np.uint8)
-    words = flags.view(np.uint64)
+    words, rivals = flags.view(np.uint64), np.empty(len(flags) + 1, np.uint32)
     for place in range(len(chosen)):
         row = chosen[place]
         start, base = labels[row], bases[row]
@@ -99,18 +111,16 @@ def settle(
             flags[rank] = bound <= limit
             least = smaller(least, far if bound <= limit else bound)
         second = least + base
-        for word in range(len(words)):
-            if words[word] == 0:
+        for rival in range(list_flags(flags, words, rivals)):
+            rank = rivals[rival]
+            if order[rank] == start:
                 continue
-            for rank in range(8 * word, 8 * word + 8):
-                if not flags[rank] or order[rank] == start:
-                    continue
-                distance = products[place, rank] + offsets[rank] + base
-                if distance <= best:
-                    distance = squared_distance(rows, row, centres, order[rank])
-                    if distance < best or (distance == best and order[rank] < label):
-                        label, best, distance = order[rank], distance, best
-                second = min(second, distance)
+            distance = products[place, rank] + offsets[rank] + base
+            if distance <= best:
+                distance = squared_distance(rows, row, centres, order[rank])
+                if distance < best or (distance == best and order[rank] < label):
+                    label, best, distance = order[rank], distance, best
+            second = min(second, distance)
         labels[row], own[row], upper[row] = label, best, np.sqrt(best) * (1 + margin)
         lower[row] = min(lower[row], np.sqrt(max(second, 0)) * (1 - margin))
 

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.assign import distances_to, nearest_labels, squared_norms
-from imshard.learn.blocks import RowBlocks, map_reduce
+from imshard.learn.blocks import RowBlocks, kept, map_reduce, sample_rows
 from imshard.learn.spans import Block
 
 ROUNDS = 4
+SAMPLE_VALUES = 2**25
+SAMPLE_ROWS_A_CENTRE = 32
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ def merge_leaders(count: int, first: Leaders, second: Leaders) -> Leaders:
 
 def seed_centres(rows: RowBlocks, first: NDArray, count: int, random: np.random.Generator) -> NDArray:
     """`count` rows that spread out from a random `first`. They repeat only if there are too few different rows."""
+    enough = max(SAMPLE_VALUES // rows.width, SAMPLE_ROWS_A_CENTRE * count)
+    if len(rows) > 4 * enough:  # One pass for a large sample then stands in for five over everything.
+        with kept(sample_rows(rows, enough, seed=random)) as sample:
+            return seed_centres(sample, first, count, random)
     rounds = [(int(random.integers(2**63)), first[None])]
     per_round = count // 2 + 32
     for _ in range(ROUNDS):
