@@ -8,6 +8,9 @@ probed. Since -|q - y|^2 / 2 = q.y - |y|^2 / 2 + constant, the code instead ends
 -|y|^2 / 2, and queries end with ones. An inner product then ranks by distance, with one set of tables a query.
 """
 
+# FAISS's type stubs omit its pointer interface.
+# mypy: disable-error-code="attr-defined, call-arg"
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -174,7 +177,7 @@ def _centres(points: NDArray, count: int, random: np.random.Generator, *, rounds
         points.shape[1], count, niter=rounds, spherical=spherical, seed=seed, min_points_per_centroid=1
     )
     means.train(points)
-    return means.centroids
+    return np.asarray(means.centroids)
 
 
 def _nearest(rotated: NDArray, centroids: NDArray) -> NDArray:

@@ -4,6 +4,9 @@ Rows are ranked by squared distance, which for unit vectors is 2 - 2 * inner pro
 row's length, so by inner product a near copy could outrank the row itself. By distance it cannot.
 """
 
+# FAISS's type stubs omit its pointer interface.
+# mypy: disable-error-code="attr-defined"
+
 import faiss
 import numpy as np
 from faiss import swig_ptr
@@ -34,6 +37,7 @@ def rescore(queries: NDArray, vectors: Rows, k: int, candidates: NDArray) -> tup
     rows = candidates.ravel()
     stored, places = gather(vectors, rows), np.arange(len(rows))
     distances, found = np.empty((count, k), np.float32), np.empty((count, k), np.int64)
-    inputs, outputs = map(swig_ptr, (queries, stored, places)), map(swig_ptr, (distances, found))
+    inputs = swig_ptr(queries), swig_ptr(stored), swig_ptr(places)
+    outputs = swig_ptr(distances), swig_ptr(found)
     faiss.knn_L2sqr_by_idx(*inputs, width, count, len(rows), depth, k, *outputs, depth)
     return rows[found], distances

@@ -3,6 +3,9 @@
 FAISS is called through its pointer interface where the checks in its NumPy wrappers would slow a single query.
 """
 
+# FAISS's type stubs omit its pointer interface.
+# mypy: disable-error-code="attr-defined, call-arg"
+
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Self
@@ -63,6 +66,12 @@ class InvertedLists:
         Among many near copies (blank pages, a burst of shots) the codes cannot tell candidates apart. Such queries
         are searched again, far deeper, which costs much less than making every query deep.
         """
+        count, load = len(queries), 4 * queries.shape[1]
+        if too_many(count, load):
+            return join(self.search(queries[part], vectors, k, effort, selection) for part in blocks(count, load))
+        if count > 1 and (repeats := _repeats(queries)):
+            distinct, inverse = repeats
+            return tuple(each[inverse] for each in self.search(queries[distinct], vectors, k, effort, selection))
         rows, distances, gaps = self._search(queries, vectors, k, effort, selection)
         (crowded,) = (gaps < self._crowded_gap).nonzero()
         if len(crowded) and effort.crowded.depth > effort.depth:
@@ -76,7 +85,7 @@ class InvertedLists:
         self, queries: NDArray, vectors: Rows, k: int, effort: Effort, selection: Selection | None
     ) -> tuple[NDArray, ...]:
         """Rows, squared distances, and how far each query's last candidate scored below its k-th."""
-        count, load = len(queries), 4 * (queries.shape[1] + effort.depth + effort.probes)
+        count, load = len(queries), 4 * effort.depth
         if too_many(count, load):
             return join(self._search(queries[part], vectors, k, effort, selection) for part in blocks(count, load))
         transformed = self.codec.transform(queries)
@@ -129,6 +138,13 @@ class InvertedLists:
         seen = allowed.cumsum(axis=1)
         further = (seen[:, -1] < wanted) & (lists.shape[1] < len(self.sizes))
         return (allowed == 0) | (seen - allowed >= wanted[:, None]) | further[:, None], further
+
+
+def _repeats(queries: NDArray) -> tuple[NDArray, NDArray] | None:
+    """The distinct queries and the way back, if any repeat. Each of n identical rows would scan all n."""
+    whole_rows = queries.view(f"V{queries[0].nbytes}").ravel()
+    _, distinct, inverse = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return (distinct, inverse) if len(distinct) < len(queries) else None
 
 
 def _beyond_stretch(nearness: NDArray, stretch: float) -> NDArray:

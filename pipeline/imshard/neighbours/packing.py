@@ -5,6 +5,9 @@ then each list's codes and int64 rows. Fast scan takes codes in interleaved bloc
 whole blocks with the row -1, which every search excludes.
 """
 
+# FAISS's type stubs omit its pointer interface.
+# mypy: disable-error-code="attr-defined"
+
 import struct
 
 import faiss

@@ -1,5 +1,8 @@
 """Rows of vectors: checking them, reading them in blocks, and converting between float32 and float16."""
 
+# FAISS's type stubs omit its pointer interface.
+# mypy: disable-error-code="attr-defined"
+
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -66,7 +69,7 @@ def gather(vectors: Rows, rows: NDArray) -> NDArray:
     """These rows of the float16 `vectors`, as float32."""
     # take() copies rows three times as fast as indexing does, but would first copy the whole of a strided array.
     plain = isinstance(vectors, np.ndarray) and vectors.flags.c_contiguous and vectors.flags.aligned
-    return widen(vectors.take(rows, axis=0) if plain else vectors[rows])  # type: ignore[attr-defined]
+    return widen(vectors.take(rows, axis=0) if plain else vectors[rows])
 
 
 def widen(halves: NDArray) -> NDArray:

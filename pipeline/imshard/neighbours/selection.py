@@ -16,7 +16,7 @@ class Selection:
         self.list_sizes = list_sizes  # Allowed rows in each of the index's lists.
         self.count = int(np.count_nonzero(mask))
         self.share = self.count / max(1, len(mask))
-        self.selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))
+        self.selector = faiss.IDSelectorBitmap(np.packbits(mask, bitorder="little"))  # type: ignore[call-arg, arg-type]
 
     @cached_property
     def rows(self) -> NDArray:
