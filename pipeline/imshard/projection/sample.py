@@ -26,13 +26,15 @@ def choose_sample(features: NDArray[Any], count: int, *, seed: int) -> NDArray[n
     if not 0 < count < len(features):
         return np.arange(min(max(count, 0), len(features)))
     shuffled = np.random.default_rng(seed).permutation(len(features))
-    fitted_on = features[shuffled[:4096]]
-    vectors = fit_projection(fitted_on, [Block(features.shape[1])], dimensions=128, seed=seed).apply(features)
+    projection = fit_projection(features[shuffled[:4096]], [Block(features.shape[1])], dimensions=128, seed=seed)
+    # Distances, not cosines: about the mean, a crowd of near copies would point in every direction.
+    points = projection.coordinates(features) * projection.gains
+    squares = np.einsum("ij,ij->i", points, points)
     chosen: list[int] = []
-    nearest = np.full(len(vectors), -1, np.float32)
+    gaps = np.full(len(points), np.inf, np.float32)
     while len(chosen) < count:
-        row = int(shuffled[len(chosen)] if len(chosen) <= RANDOM_SHARE * count else nearest.argmin())
-        np.maximum(nearest, vectors @ vectors[row], out=nearest)
-        nearest[row] = np.inf
+        row = int(shuffled[len(chosen)] if len(chosen) <= RANDOM_SHARE * count else gaps.argmax())
+        np.minimum(gaps, squares + squares[row] - 2 * (points @ points[row]), out=gaps)
+        gaps[row] = -np.inf
         chosen.append(row)
     return np.sort(chosen)

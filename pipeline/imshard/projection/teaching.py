@@ -22,8 +22,10 @@ def teach(student: Projection, features: NDArray[Any], targets: Floats) -> dict[
 
     # Both vectors side by side are reduced to the length of one. Axes that the sample leaves spare go to the student.
     dimensions = student.dimensions
-    joined = np.hstack([OWN_WEIGHT * student.apply(features), kernel @ answers]).astype(np.float64)
+    own = np.full(dimensions, OWN_WEIGHT, np.float32)
+    own[np.flatnonzero(student.explained == 0)] = 1  # These alone show that a query is unlike a tiny collection.
+    joined = np.hstack([own * student.apply(features), kernel @ answers]).astype(np.float64)
     moments = joined.T @ joined / len(joined)
     moments[np.diag_indices(dimensions)] += 1e-4
     axes = exact_axes(moments, dimensions)[1].T.astype(np.float32)
-    return {"examples": examples, "answers": answers @ axes[dimensions:], "blend": OWN_WEIGHT * axes[:dimensions]}
+    return {"examples": examples, "answers": answers @ axes[dimensions:], "blend": own[:, None] * axes[:dimensions]}

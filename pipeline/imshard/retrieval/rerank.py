@@ -51,9 +51,8 @@ def rerank(query: Floats, candidates: Floats) -> Floats:
 def _agreement(points: Floats) -> Floats:
     """The cosine between each point's neighbourhood and that of the first point."""
     reach = min(1, (len(points) / FULL_POOL) ** 0.5)
-    cosines = points @ points.T
-    rows, columns, closeness = _nearest(cosines, int(NEIGHBOURS * reach))
-    weights = np.zeros_like(cosines)
+    rows, columns, closeness = _nearest(points @ points.T, int(NEIGHBOURS * reach))
+    weights = np.zeros((len(points), len(points)), np.float32)
     weights[rows, columns] = np.sqrt(closeness)
     weights[rows, columns] *= np.where(weights[columns, rows] > 0, 1, 0.7)  # Links that run both ways are surer.
     means = _unit(weights @ points)

@@ -71,7 +71,9 @@ def _bottleneck(weights: Weights, group: int, number: int) -> Stage:
         name = f"blocks.{group}.{number}.{part}"
         if part.startswith("pw") or f"{name}.conv.weight" in weights:
             stride = 2 if number == 0 and part == "dw_mid" else 1
-            layers.append(_fold(weights, f"{name}.conv", f"{name}.bn", stride=stride, relu=part in ("pw_exp", "dw_mid")))
+            layers.append(
+                _fold(weights, f"{name}.conv", f"{name}.bn", stride=stride, relu=part in ("pw_exp", "dw_mid"))
+            )
     return Stage(layers, skip=number > 0)
 
 

@@ -109,7 +109,6 @@ class BuiltNetwork(Network):
         return path
 
     def _build_from(self, path: Path) -> bytes:
-        from safetensors import SafetensorError
         from safetensors.numpy import load_file
 
         checked_hash([path], self.sha256)
@@ -117,10 +116,14 @@ class BuiltNetwork(Network):
             weights = {name: array.astype(np.float32) for name, array in load_file(path).items()}
             if not all(np.isfinite(array).all() for array in weights.values()):
                 raise ValueError("some weights are not finite")
-            return self.build(weights)
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            graph = self.build(weights)
+            open_session(graph).run(None, {"pixels": np.zeros((1, self.size, self.size, 3), np.uint8)})
+        except MemoryError:
+            raise
+        except Exception as error:  # Safetensors, NumPy and ONNX Runtime each report a mismatch in their own way.
             reason = f"it has no tensor {error}" if isinstance(error, KeyError) else first_line(error)
             raise ModelError(
                 f"{path} does not hold {type(self).__name__} weights: {reason}. "
                 f"Use the {WEIGHTS} of {type(self).model_fields['model'].default}."
             ) from error
+        return graph

@@ -6,7 +6,7 @@ from typing import Any
 from imshard.errors import ModelError
 
 
-def open_session(path: Path) -> Any:
+def open_session(model: Path | bytes) -> Any:
     """An ONNX Runtime session, which any number of threads may run at once."""
     import onnxruntime
 
@@ -14,9 +14,10 @@ def open_session(path: Path) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # Every failure is also raised.
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors have no common base.
-        raise ModelError(f"{path} is not an ONNX model that can be run: {first_line(error)}.") from error
+        name = model if isinstance(model, Path) else "the result"
+        raise ModelError(f"{name} is not an ONNX model that can be run: {first_line(error)}.") from error
 
 
 def first_line(error: Exception) -> str:

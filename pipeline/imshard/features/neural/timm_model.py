@@ -72,7 +72,9 @@ class TimmModel(Network):
         checked_hash([folder / WEIGHTS], self.sha256)
         options = {"img_size": side} if self._training()["fixed"] else {}
         try:
-            network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **options)
+            # Asked for no classes at once, timm would also pass over other tensors that do not match.
+            network = timm.create_model(f"local-dir:{folder}", pretrained=True, **options)
+            network.reset_classifier(0)
             network = network.eval().to(memory_format=torch.channels_last)
             _forward(network, np.zeros((1, side, side, 3), np.uint8))
         except Exception as error:  # timm reports a mismatch with assertions and several other types.
