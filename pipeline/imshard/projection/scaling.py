@@ -25,11 +25,12 @@ def column_scales(mean: Doubles, variance: Doubles, count: int, blocks: Sequence
     for block, means, variances in zip(blocks, np.split(mean, edges), np.split(variance, edges), strict=True):
         # A few images, or copies of one, do not show how far images differ. The features' own size then stands in.
         floor = means**2 * (0.5 / count + 0.01)
-        spread = variances if variances.sum() > floor.sum() else floor
         if block.standardise:
-            spread = np.maximum(variances, means**2 * (0.5 / count + 1e-4))
+            if (variances > floor).any():  # The rows do differ, so a column that varies little is just in small units.
+                floor = means**2 * (0.5 / count + 1e-4)
+            spread = np.maximum(variances, floor)
             spread = np.where(spread > 0, spread, spread.mean()) * block.width
         else:
-            spread = np.full(block.width, spread.sum())
+            spread = np.full(block.width, max(variances.sum(), floor.sum()))
         scales.append(np.sqrt(block.weight / total / np.where(spread > 1e-24, spread, 1)))
     return np.concatenate(scales)

@@ -66,7 +66,8 @@ def _nearest(cosines: Floats, count: int) -> tuple[NDArray[np.intp], NDArray[np.
     """Where each row's `count` largest cosines are, and their closeness: 1 at cosine 1, and 0 at the next largest."""
     edges = np.sort(cosines, axis=1)[:, -count - 1] - np.float32(1e-5)  # Ties keep some weight.
     rows, columns = np.divmod(np.flatnonzero(cosines > edges[:, None]), cosines.shape[1])
-    return rows, columns, (cosines[rows, columns] - edges[rows]) / np.maximum(1 - edges[rows], np.float32(1e-5))
+    closeness = (cosines[rows, columns] - edges[rows]) / np.maximum(1 - edges[rows], 1e-5)
+    return rows, columns, closeness.astype(np.float32, copy=False)
 
 
 def _unit(rows: Floats) -> Floats:

@@ -93,13 +93,13 @@ def _stem(graph: Graph, layer: Layer, size: int) -> Coded:
     """The runtime's fast kernel wants channels in fours. So four pixels count as one, and give two outputs."""
     layer = layer._replace(bias=layer.bias + layer.kernel.sum(axis=(2, 3)) @ (GREY - 255 * np.array(IMAGENET_MEAN)))
     packed = graph.add("Reshape", "pixels", np.array([-1, size, size // 4, 12]))
-    value = Coded(packed, np.ones(3), GREY, calibration_pictures(24, 128) - float(GREY))
+    value = Coded(packed, np.ones(3), GREY, calibration_pictures(24, 128).astype(np.float64) - GREY)
     samples = layer.apply(value.samples)
     steps = _own_steps(layer, samples)
     narrow = integers(value, layer)
-    codes = np.zeros((2, len(steps), 3, 3, 8), np.int8)
-    codes[0, ..., 3:6] = codes[1, ..., 5:8] = narrow.codes
-    codes = codes.reshape(-1, 3, 3, 2, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 3, 2)
+    pairs = np.zeros((2, len(steps), 3, 3, 8), np.int8)
+    pairs[0, ..., 3:6] = pairs[1, ..., 5:8] = narrow.codes
+    codes = pairs.reshape(-1, 3, 3, 2, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 3, 2)
     wide = Integers(codes, np.tile(narrow.bias, 2), np.tile(narrow.steps, 2))
     name = _node(graph, value, wide, np.tile(steps, 2), 0, strides=[2, 1], pads=[1, 1, 1, 0])
     return Coded(graph.add("Reshape", name, np.array([-1, size // 2, size // 2, len(steps)])), steps, 0, samples)
