@@ -69,7 +69,8 @@ def build_hnsw(judge: Judge, rival: Search) -> Entrant:
     seconds, _ = timed(lambda: index.add(judge.vectors))
 
     def search(queries: NDArray, effort: int) -> NDArray:
-        return index.search(queries, K, params=faiss.SearchParametersHNSW(efSearch=effort))[1]
+        index.hnsw.efSearch = effort
+        return index.search(queries, K)[1]
 
     index.hnsw.efSearch = judge.least([*range(10, 64, 2), *range(64, 257, 8)], search, rival, None)
     name = f"FAISS HNSW32, efSearch {index.hnsw.efSearch}"

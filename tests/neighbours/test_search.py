@@ -89,6 +89,20 @@ def test_thousands_of_identical_vectors_give_distinct_rows(collection, copies):
     assert similarity[:copies].min() > 0.99999
 
 
+@pytest.mark.parametrize(("width", "noise"), [(2, 1.0), (64, 0.0), (64, 3e-4), (64, 3e-3)])
+@pytest.mark.parametrize("k", [1, 10, 300])
+def test_single_queries_do_as_well_as_a_batch_in_crowds_and_short_lists(make_vectors, unit, recall_of, width, noise, k):
+    vectors = make_vectors(9_000, width)
+    vectors[:200] = unit(vectors[0] + np.random.default_rng(0).normal(scale=noise, size=(200, width)))
+    index, queries = VectorIndex.build(vectors), vectors[100:300]
+    rows, similarity = map(np.concatenate, zip(*(index.search(query, k) for query in queries), strict=True))
+    assert rows.min() >= 0
+    assert (np.diff(np.sort(rows), axis=1) > 0).all()
+    np.testing.assert_array_equal(index.vectors[rows[:, 0]], index.vectors[100:300])
+    assert (np.diff(similarity, axis=1) <= 0).all()
+    assert recall_of(rows, queries, vectors) >= recall_of(index.search(queries, k)[0], queries, vectors) - 0.01
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     k=st.sampled_from([1, 2, 10, 12, 300, 3_000, 40_000]),

@@ -31,8 +31,8 @@ def add_own_rows(table: NDArray, queries: NDArray, candidates: NDArray, mask: ND
     """Where a query is a stored vector that `mask` allows and `candidates` lacks, make it the last candidate."""
     hashes = fingerprint(queries.astype(np.float16), row_bits=len(table).bit_length())
     rows = table.take(table.searchsorted(hashes), mode="clip") ^ hashes
-    (stored,) = (rows < len(table)).nonzero()
-    if len(stored):
+    if min(rows.tolist()) < len(table):
+        (stored,) = (rows < len(table)).nonzero()
         rows = rows[stored].view(np.int64)
         lacking = (candidates[stored] != rows[:, None]).all(axis=1)
         if mask is not None:

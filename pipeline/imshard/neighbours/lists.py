@@ -6,9 +6,11 @@ FAISS is called through its pointer interface where the checks in its NumPy wrap
 # FAISS's type stubs omit its pointer interface.
 # mypy: disable-error-code="attr-defined, call-arg"
 
+from bisect import bisect
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Self
+from operator import neg
+from typing import Any, Self
 
 import faiss
 import numpy as np
@@ -33,7 +35,7 @@ class InvertedLists:
         self.arrays = {name: np.asarray(arrays[name]) for name in ARRAYS}
         self.sizes = self.arrays["list_sizes"]
         self.codec = codec
-        self._crowded_gap = np.array(CROWDED_GAP * codec.deviations.mean())
+        self._crowded_gap = CROWDED_GAP * float(codec.deviations.mean())
         self._scanner = codec.empty_faiss_index()
         self._centroids = faiss.downcast_index(self._scanner.quantizer)
         packing.attach(self._scanner, self.arrays["packed"], self.sizes)
@@ -67,6 +69,8 @@ class InvertedLists:
         are searched again, far deeper, which costs much less than making every query deep.
         """
         count, load = len(queries), 4 * queries.shape[1]
+        if count == 1 and selection is None and (found := self._search_one(queries, vectors, k, effort)):
+            return found
         if too_many(count, load):
             return join(self.search(queries[part], vectors, k, effort, selection) for part in blocks(count, load))
         if count > 1 and (repeats := _repeats(queries)):
@@ -80,6 +84,27 @@ class InvertedLists:
                 deeper = self._search(queries[crowded], vectors, k, effort.crowded, selection)
                 rows[crowded], distances[crowded], _ = deeper
         return rows, distances
+
+    def _search_one(self, query: NDArray, vectors: Rows, k: int, effort: Effort) -> tuple[NDArray, ...] | None:
+        """The usual steps, decided on plain numbers, since NumPy's calls on tiny arrays are slow beside one scan.
+
+        Gives None if the lists hold too few rows.
+        """
+        transformed = self.codec.transform(query)
+        nearness, lists = self.nearest_lists(transformed, effort.probes)
+        values = nearness.tolist()[0]
+        sure = min(SURE_LISTS, effort.probes)
+        parameters = _unfiltered(bisect(values, -_least_nearness(values[sure - 1], effort.stretch), sure, key=neg))
+        scores, candidates = self._scan_lists(transformed, lists, nearness, effort.depth, parameters)
+        doubtful = scores.item(max(k, MEASURED_KS[0]) - 1) - self._crowded_gap
+        if scores.item(-1) > doubtful:
+            scores, candidates = self._scan_lists(transformed, lists, nearness, effort.crowded.depth, parameters)
+        if candidates.item(-1) < 0:
+            return None
+        # Extra candidates that score clearly below the k-th are not worth reading.
+        candidates = candidates[:, : bisect(scores[0], self._crowded_gap - doubtful, effort.depth, key=neg)]
+        fingerprints.add_own_rows(self.arrays["fingerprints"], query, candidates, None)
+        return exact.rescore(query, vectors, k, candidates)
 
     def _search(
         self, queries: NDArray, vectors: Rows, k: int, effort: Effort, selection: Selection | None
@@ -117,13 +142,20 @@ class InvertedLists:
             skipped[:, effort.probes :] = True
             skipped, further = self._enough_rows(lists, skipped, effort, selection)
         lists[skipped] = -1
-        scores, candidates = _results(count, effort.depth)
+        nearness = np.where(skipped, nearness[:, :1], nearness)  # Far lists would coarsen FAISS's 16-bit scores.
         parameters = _unfiltered(reach) if selection is None else _parameters(reach, selection.selector)
-        pointers = swig_ptr(lists), swig_ptr(nearness), swig_ptr(scores), swig_ptr(candidates)
-        self._scanner.search_preassigned_c(count, swig_ptr(transformed), effort.depth, *pointers, False, parameters)
+        scores, candidates = self._scan_lists(transformed, lists, nearness, effort.depth, parameters)
         if count_rows and further.any():
             again = self._scan(transformed[further], effort, selection, 8 * reach, count_rows=True)
             scores[further], candidates[further] = again
+        return scores, candidates
+
+    def _scan_lists(
+        self, transformed: NDArray, lists: NDArray, nearness: NDArray, depth: int, parameters: faiss.SearchParametersIVF
+    ) -> tuple[NDArray, NDArray]:
+        scores, candidates = _results(len(lists), depth)
+        pointers = swig_ptr(lists), swig_ptr(nearness), swig_ptr(scores), swig_ptr(candidates)
+        self._scanner.search_preassigned_c(len(lists), swig_ptr(transformed), depth, *pointers, False, parameters)
         return scores, candidates
 
     def _enough_rows(
@@ -147,9 +179,12 @@ def _repeats(queries: NDArray) -> tuple[NDArray, NDArray] | None:
     return (distinct, inverse) if len(distinct) < len(queries) else None
 
 
+def _least_nearness(last_sure: Any, stretch: float) -> Any:
+    return last_sure * stretch + (1 - stretch)
+
+
 def _beyond_stretch(nearness: NDArray, stretch: float) -> NDArray:
-    last_sure = nearness[:, :SURE_LISTS][:, -1:]
-    beyond = nearness < last_sure * stretch + (1 - stretch)
+    beyond = nearness < _least_nearness(nearness[:, :SURE_LISTS][:, -1:], stretch)
     beyond[:, :SURE_LISTS] = False  # Rounding can put an inner product above 1, which would reverse the test.
     return beyond
 
