@@ -1,0 +1,1 @@
+"""Tell which one a picture shows: which eye, which face, which character."""
