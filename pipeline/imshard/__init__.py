@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from imshard.collection import Collection
     from imshard.demonstration import demo
     from imshard.run import index
+    from imshard.text import read
 
-__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "rollback"]
+__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "read", "rollback"]
 __version__ = "0.1.0"
 
-_MODULES = {"Collection": "collection", "demo": "demonstration", "index": "run"}
+_MODULES = {"Collection": "collection", "demo": "demonstration", "index": "run", "read": "text"}
 
 disable_telemetry()
 

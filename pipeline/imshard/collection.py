@@ -1,7 +1,7 @@
 """Read a store."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from imshard.errors import UsageError
 from imshard.reader.clusters import cluster_table
+from imshard.reader.outliers import outlier_table
 from imshard.reader.state import State
 from imshard.reader.status import status
 from imshard.reader.tables import error_table, image_table
+from imshard.store.annotations import annotate
 from imshard.store.files import Store
 from imshard.store.rows import THUMBNAILS, VECTORS, split_places
 from imshard.store.selection import blocks_of, live_places
@@ -73,18 +75,33 @@ class Collection:
         k: int = 10,
         *,
         where: str | None = None,
+        like: "Sequence[ImageLike]" = (),
+        unlike: "Sequence[ImageLike]" = (),
+        feedback: str | None = None,
+        region: str | Sequence[int] | None = None,
         exact: bool = False,
         rerank: bool = True,
     ) -> Iterator[pa.Table]:
         """Results a few queries at a time, for more queries than memory would hold.
 
         `where` is a SQL condition on the columns of `images()`, applied before the search. `exact` compares with
-        every image instead of using the index. Without `rerank`, similarity is the plain cosine.
+        every image instead of using the index. Without `rerank`, similarity is the plain cosine. `like` and `unlike`
+        are images that refine the search, by the `feedback` method "svm", "movement" or "mixture". `region` is
+        (x, y, width, height) in the query's pixels, and adds a column `box` for the images that hold it.
         """
         from imshard.reader.search import Search
 
         search = Search(self._state, self._embedder, k, exact, rerank, self._allowed(where) if where else None)
-        return search.answer(self._embedder.queries(image))
+        queries, marked = self._embedder.queries(image), len(like) or len(unlike)
+        if region is None and not marked:
+            return search.answer(queries)
+        from imshard.reader.refinement import search_region, search_with_feedback
+
+        if region is None:
+            return (search_with_feedback(search, each, like, unlike, feedback) for each in list(queries) or [None])
+        if marked:
+            raise UsageError("A region cannot be combined with liked or unliked images.")
+        return (search_region(search, each, region) for each in queries)
 
     def images(self, *, where: str | None = None) -> pa.Table:
         """One row for each indexed image: id, path, size, label, cluster, quality, and the user's own columns."""
@@ -117,6 +134,46 @@ class Collection:
     def clusters(self, *, examples: int = 3) -> pa.Table:
         """`cluster`, `size`, `spread` and the paths of `typical` images, largest first."""
         return cluster_table(self._state, examples)
+
+    def duplicates(self, *, similar: float | None = None, across: str | None = None) -> pa.Table:
+        """Each image that has a copy: `group kind id path keep reason spare_bytes`, the most wasteful group first.
+
+        `similar` also groups neighbours of at least that cosine. `across` is a SQL condition, such as one that picks
+        a test set: only groups with images on both sides of it are given.
+        """
+        from imshard.reader.duplicates import crossing, duplicate_table
+
+        groups = duplicate_table(self._state, similar)
+        return crossing(groups, self._where(across)["id"]) if across else groups
+
+    def mark_distinct(self, image: Stored, *others: Stored) -> None:
+        """Remember that `image` is not a duplicate of any of the others."""
+        from imshard.reader.duplicates import mark_distinct
+
+        mark_distinct(self._state, np.array([self._state.require(each) for each in (image, *others)]))
+
+    def label(self, labels: Mapping[Stored, str]) -> None:
+        """Give labels to stored images. They are kept by id, outside snapshots."""
+        ids, _ = self._state.names_at(np.array([self._state.require(image) for image in labels], np.int64))
+        annotate(self._state.store, "labels", pa.table({"id": ids, "label": pa.array(labels.values(), pa.string())}))
+        self.__dict__.pop("_images", None)
+        self._allowed.cache_clear()
+
+    def outliers(self, count: int = 20) -> pa.Table:
+        """The most unusual images: `id path score reason`."""
+        return outlier_table(self._state, count)
+
+    def evaluate(self, *, k: int = 100, queries: int = 5000) -> dict[str, Any]:
+        """The index's recall, the clusters' criteria and, with labels, precision, recall and mAP at k."""
+        from imshard.reader.evaluation import evaluate
+
+        return evaluate(self._state, self._embedder, self._images, k=k, queries=queries)
+
+    def match(self, first: "ImageLike", second: "ImageLike") -> dict[str, Any]:
+        """Whether two images show one identity: `match`, `distance` and `threshold`."""
+        from imshard.reader.identities import match
+
+        return match(self._state, self._embedder, first, second)
 
     def status(self) -> dict[str, Any]:
         """Counts, size, sources, models, measured recall and recent history."""

@@ -18,6 +18,7 @@ from imshard.stages.extract import extract
 from imshard.stages.index import index as build_index
 from imshard.stages.job import Draft, Job, Request
 from imshard.stages.labels import read_labels
+from imshard.stages.link import link
 from imshard.stages.project import project
 from imshard.stages.publish import Overtaken, publish
 from imshard.stages.scan import scan
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 Stage = Callable[[Job, Draft], Draft]
 
-STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, cluster, publish)
+STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, link, cluster, publish)
 _ATTEMPTS = 4
 
 
@@ -99,8 +100,8 @@ def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
     config = resolve(layers, base.config if base else None)
     for name, options in (*config.descriptors.items(), *config.teacher.items()):
         create_descriptor(name, options)
-    if config.labels not in (None, "folders"):
-        read_labels(str(config.labels), config.limits.retries)
+    if config.label_file:
+        read_labels(config.label_file, config.limits.retries)
     return config
 
 

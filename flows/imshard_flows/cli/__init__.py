@@ -11,7 +11,7 @@ from typing import NoReturn
 import typer
 
 from imshard.errors import ImshardError, UsageError
-from imshard_flows.cli import building, maintaining, reading
+from imshard_flows.cli import building, classifying, maintaining, matching, reading, scheduling, text, viewing
 
 app = typer.Typer(
     help="Turn a large, changing image collection into something you can search, group and label.",
@@ -21,8 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*building.COMMANDS, *reading.COMMANDS, *maintaining.COMMANDS):
-    app.command()(command)
+for group in (building, reading, classifying, matching, text, viewing, maintaining, scheduling):
+    for command in group.COMMANDS:
+        app.command()(command)
 
 _INTERRUPTED = 130
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from imshard.store.records import Summary
 
 Profile = Annotated[
-    str | None, Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes or glyphs.")
+    str | None, Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes, glyphs, faces or iris.")
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Local workers.  [default: one a core]")]
 NoPrefect = Annotated[bool, Option("--no-prefect", help="Run the same stages without Prefect.")]
@@ -34,6 +34,7 @@ def index(
     labels: Annotated[
         str | None, Option(metavar="folders|FILE", help="Folder names, or a file with path and label.")
     ] = None,
+    objects: Annotated[bool, Option("--objects", help="Index the objects in each picture, each with its box.")] = False,
     include: Annotated[Globs, Option(metavar="GLOB", help="List only the files that match.")] = None,
     exclude: Annotated[Globs, Option(metavar="GLOB", help="Leave out the files and folders that match.")] = None,
     workers: Workers = None,
@@ -54,7 +55,9 @@ def index(
     """Build or update the store."""
     flags = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
     options: dict[str, Any] = {
-        "settings": settings_from(assignments, include=include or None, exclude=exclude or None, **flags),
+        "settings": settings_from(
+            assignments, objects=objects or None, include=include or None, exclude=exclude or None, **flags
+        ),
         "config": config,
         "refit": refit,
         "retry_failed": retry_failed,

@@ -50,6 +50,8 @@ class Workers:
     def client(self) -> "Client":
         from distributed import Client
 
+        # Local tasks already have a thread a core, and sums on one thread round the same way on any machine.
+        self._started.enter_context(threadpool_limits(1))
         if self._scheduler is None:
             return self._start_local()
         if not isinstance(self._scheduler, str):
@@ -176,7 +178,6 @@ class Workers:
             self._started.callback(_close_quietly, cluster)
             client = Client(cluster, set_as_default=False)
             self._started.callback(_close_quietly, client)
-        self._started.enter_context(threadpool_limits(1))
         return client
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from imshard.errors import UsageError
 from imshard.features.base import Descriptor, View
 from imshard.features.classical import CLASSICAL
+from imshard.features.identities import IDENTITIES
 from imshard.features.neural import NEURAL
 from imshard.settings import build_record, nearest
 from imshard.store.records import fingerprint
@@ -17,7 +18,7 @@ __all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names", "featu
 DECODER_VERSION = 1
 """Raise it when the decoder's pixels change, so that stored features are made again."""
 
-_BUILT_IN = NEURAL | CLASSICAL
+_BUILT_IN = NEURAL | CLASSICAL | IDENTITIES
 
 
 def _registered() -> dict[str, str]:

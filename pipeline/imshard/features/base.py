@@ -1,11 +1,14 @@
 """The interface of every descriptor: pixels in, one row of features an image out."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from imshard.images.decode import Picture
 
 
 class View(NamedTuple):
@@ -32,6 +35,8 @@ class Descriptor(BaseModel):
     version: ClassVar[int] = 1
     dtype: ClassVar[str] = "float16"
     """How features are stored."""
+    metric: ClassVar[str] = "euclidean"
+    """Only Euclidean features go into the projection."""
     standardise: ClassVar[bool] = False
     """Whether columns have different units, so that the projection should give each the same variance."""
     batch: ClassVar[int] = 16
@@ -53,6 +58,15 @@ class Descriptor(BaseModel):
 
         A row depends on its own image alone, never on the rest of the batch.
         """
+
+    def prepare(self, picture: "Picture") -> NDArray[Any]:
+        """One image's input to `describe`, always of one shape. Raise ImageError if the picture is of no use."""
+        return picture.view(*self.view)
+
+    def blank(self) -> NDArray[Any]:
+        """An input like those that `prepare` gives, on which the descriptor is tried before any file is."""
+        side, colour, _ = self.view
+        return np.zeros((side, side, 3)[: 2 + colour], np.uint8)
 
     def pinned(self) -> Self:
         """Fetch and check whatever files the descriptor needs, and return it with their hashes filled in.

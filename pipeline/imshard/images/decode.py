@@ -21,7 +21,7 @@ WORKING_SIDE = 224
 THUMBNAIL_SIDE = 96
 
 # Pillow knows more formats, but some of those run outside programs on a file's contents.
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "ICO", "PSD", "QOI", "TGA")
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "DIB", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "ICO", "PSD", "QOI", "TGA")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -137,11 +137,10 @@ def _longer_side(pixels: Pixels, side: int) -> Pixels:
 def _square(pixels: Pixels, side: int, fit: str) -> Pixels:
     if fit == "pad":
         inner = _longer_side(pixels, side)
-        square = np.empty((side, side, *inner.shape[2:]), np.uint8)
-        square[:] = np.median(np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]]), axis=0)
-        top, left = (side - inner.shape[0]) // 2, (side - inner.shape[1]) // 2
-        square[top : top + inner.shape[0], left : left + inner.shape[1]] = inner
-        return square
+        fill = np.median(np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]]), axis=0).astype(np.uint8)
+        (top, odd_row), (left, odd_column) = (divmod(side - length, 2) for length in inner.shape[:2])
+        margins = (top, top + odd_row, left, left + odd_column)
+        return np.asarray(cv2.copyMakeBorder(inner, *margins, cv2.BORDER_CONSTANT, value=fill.tolist()))
     if fit == "crop":
         short = min(pixels.shape[:2])
         top, left = (pixels.shape[0] - short) // 2, (pixels.shape[1] - short) // 2

@@ -13,40 +13,8 @@ LISTING = pa.schema(
 """`status` is null for a file to read. `real` is the target of a path that passes through a symbolic link."""
 
 IMAGE_SUFFIXES = frozenset(
-    [
-        "jpg",
-        "jpeg",
-        "jpe",
-        "jfif",
-        "jif",
-        "pjpeg",
-        "mpo",
-        "png",
-        "apng",
-        "gif",
-        "bmp",
-        "dib",
-        "webp",
-        "tif",
-        "tiff",
-        "avif",
-        "avifs",
-        "heic",
-        "heif",
-        "hif",
-        "jp2",
-        "j2k",
-        "jpx",
-        "ppm",
-        "pgm",
-        "pbm",
-        "pnm",
-        "ico",
-        "psd",
-        "qoi",
-        "tga",
-    ]
-)
+    ("jpg", "jpeg", "jpe", "jfif", "jif", "pjpeg", "mpo", "png", "apng", "gif", "bmp", "dib", "webp", "tif", "tiff")
+).union(("avif", "avifs", "heic", "heif", "hif", "jp2", "j2k", "ppm", "pgm", "pbm", "pnm", "ico", "psd", "qoi", "tga"))
 ARCHIVE = "archive"
 """The status of a file that may hold images, until it is opened."""
 UNKNOWN_SIZE = -1

@@ -2,19 +2,20 @@
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_PADDING = bytes(16)
 _JPEG_START_OF_SCAN = 0xDA
 _JPEG_METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}  # Adobe's segment says how colours are coded.
 
 
 def without_metadata(content: bytes) -> bytes | None:
-    """A JPEG or PNG with only what its pixels need, or None if there is nothing to take out."""
+    """A JPEG or PNG with only what its pixels need, or None if there is nothing to change."""
     if content.startswith(_PNG_SIGNATURE):
         bare = _bare_png(content)
     elif content.startswith(b"\xff\xd8"):
         bare = _bare_jpeg(content)
     else:
         return None
-    return bare if len(bare) < len(content) else None
+    return bare if bare != content else None
 
 
 def _bare_png(content: bytes) -> bytes:
@@ -34,4 +35,6 @@ def _bare_jpeg(content: bytes) -> bytes:
         if content[start + 1] not in _JPEG_METADATA:
             kept.append(content[start:end])
         start = end
-    return b"".join([*kept, content[start:]])
+    # The decoder reads a little ahead, so a whole picture that only lacks its end marker needs padding.
+    padding = b"" if content.endswith((b"\xff\xd9", _PADDING)) else _PADDING
+    return b"".join([*kept, content[start:], padding])

@@ -1,4 +1,4 @@
-"""Read the images that one name stands for: a file, a member of a container, or all that a folder or container holds."""
+"""Read the images that one name stands for: a file, a member of a container, or all in a folder or container."""
 
 import os
 import re

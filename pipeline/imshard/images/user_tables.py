@@ -92,8 +92,8 @@ def _body(location: str, reader: "csv._reader", header: list[str], skipped: int)
             cells = [cell.strip() for cell in row]
             if any(cells[width:]):
                 raise UsageError(
-                    f"Line {skipped + reader.line_num} of {location} has {len(cells)} cells, but the header has {width}. "
-                    "Put quotes around a cell that holds the separator."
+                    f"Line {skipped + reader.line_num} of {location} has {len(cells)} cells, but the header has "
+                    f"{width}. Put quotes around a cell that holds the separator."
                 )
             if any(cells) and cells[:width] != header:
                 yield cells + [""] * (width - len(cells))

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.config import ProjectionSettings
 from imshard.errors import UsageError
 from imshard.learn.blocks import RowBlocks
 from imshard.learn.statistics import principal_axes, scatter
+from imshard.projection.columns import best_columns, inverse_noise
 from imshard.projection.model import Projection, half_rounded, untaught
 from imshard.projection.scaling import Block, Doubles, column_scales
 from imshard.projection.teaching import teach
 
-WHITENING = 0.6
-"""Each axis is divided by its standard deviation to this power: 0 is plain PCA and 1 is full whitening."""
 FADING = 0.95
 TAUGHT_AXES = 256
 """A lesson draws on more axes than a vector has: what tells the teacher's classes apart may have little variance."""
@@ -29,17 +29,26 @@ def fit_projection(
     dimensions: int,
     seed: int,
     lesson: tuple[NDArray[Any], NDArray[Any]] | None = None,
+    settings: ProjectionSettings | None = None,
+    scores: Doubles | None = None,
 ) -> Projection:
     """Fit to (n, width) features, n >= 1, whose columns are `blocks` side by side.
 
     `lesson` holds a sample's features and, row for row, a better descriptor's features of the same images.
-    Vectors always have `dimensions` columns; with fewer features than that, the spare columns are zero.
+    Vectors always have `dimensions` columns; with fewer features than that, the spare columns are zero. `settings`
+    gives the method, whitening, variance target and share of columns to keep: those of highest `scores`, or variance.
     """
     _check(rows.shape, blocks, dimensions)
     sums = scatter(rows)
     if not np.isfinite(sums.matrix).all():
         raise UsageError("Some features are NaN or infinite. A descriptor must give finite values that fit its dtype.")
-    scale = column_scales(sums.mean, sums.matrix.diagonal() / sums.count, sums.count, blocks)
+    settings = settings or ProjectionSettings()
+    spread = sums.matrix.diagonal() / sums.count
+    units = best_columns(spread if scores is None else scores, blocks, settings.keep).astype(np.float64)
+    if settings.method == "factor":
+        units *= inverse_noise(rows, spread, dimensions - 1)
+        blocks = [block._replace(standardise=False) for block in blocks]
+    scale = units * column_scales(sums.mean * units, spread * units**2, sums.count, blocks)
     covariance = sums.matrix * scale
     covariance *= scale[:, None] / sums.count
     total = float(np.trace(covariance))
@@ -49,7 +58,11 @@ def fit_projection(
     variances, axes = principal_axes(covariance, min(count + 1, len(scale), sums.count - 1), seed=seed)
     variances = np.pad(variances[variances > NOISE], (0, kept + 1))
     rank, dropped, variances = min(count, np.count_nonzero(variances)), variances[kept], variances[:kept]
-    gains = _gains(variances, dropped, len(scale), sums.count)
+    gains = _gains(variances, dropped, len(scale), sums.count, settings.whitening)
+    if settings.variance < 1:
+        beyond = np.cumsum(variances) - variances >= settings.variance * total
+        beyond[0] = False
+        gains[beyond], variances = 0, np.where(beyond, 0, variances)
     projection = Projection(
         mean=sums.mean.astype(np.float32),
         scale=scale.astype(np.float32),
@@ -83,9 +96,10 @@ def _completed(axes: Doubles, count: int, seed: int) -> Doubles:
     return np.concatenate([axes, np.linalg.qr(spare.T)[0].T])
 
 
-def _gains(variances: Doubles, dropped: float, width: int, images: int) -> Doubles:
+def _gains(variances: Doubles, dropped: float, width: int, images: int, whitening: float) -> Doubles:
     """Whiten in part, so that the few strongest axes do not decide every search.
 
+    Each axis is divided by its deviation to the power `whitening`.
     The strongest axis that is `dropped` gives the level of noise, and axes fade out as they come near it.
     """
     rank = np.count_nonzero(variances)
@@ -93,7 +107,7 @@ def _gains(variances: Doubles, dropped: float, width: int, images: int) -> Doubl
     if rank:
         seen = variances[:rank]
         trust = images / (images + len(variances))  # A few images give unreliable variances.
-        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-trust * WHITENING / 2)
+        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-trust * whitening / 2)
         gains[:rank] *= np.sqrt(1 - trust * FADING * dropped / seen)
         gains[:rank] *= np.sqrt(seen.sum() / (seen @ gains[:rank] ** 2))
     if rank < len(variances):  # Each random axis stands for many directions.

@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from imshard.reader.state import State
 from imshard.store.rows import CLUSTERS
-from imshard.store.selection import live_places
 
 
 def cluster_table(state: State, examples: int) -> pa.Table:
@@ -19,7 +18,7 @@ def cluster_table(state: State, examples: int) -> pa.Table:
     spread = np.sqrt(np.add.reduceat(np.square(distances[order], dtype=np.float64), starts) / sizes)
     shown = np.minimum(sizes, examples)
     nearest = np.concatenate([order[start : start + count] for start, count in zip(starts, shown, strict=True)])
-    _, paths = state.names_at(live_places(state.store, state.segments)[nearest])
+    _, paths = state.names_at(state.places[nearest])
     typical = pa.ListArray.from_arrays(np.append(0, np.cumsum(shown)), pa.array(paths, pa.string()))
     summary = pa.table({"cluster": clusters, "size": sizes, "spread": spread.astype(np.float32), "typical": typical})
     return summary.sort_by([("size", "descending"), ("cluster", "ascending")])

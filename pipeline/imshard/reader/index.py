@@ -1,6 +1,7 @@
 """Search a store's vector index: a large tier, a small one for recent images, and the rows that have gone."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import faiss
@@ -27,20 +28,34 @@ class StoredIndex:
     """Memory-mapped and unchanging, so threads may share it."""
 
     def __init__(self, store: Store, tiers: Sequence[Tier]) -> None:
+        self._store, self._tiers = store, tiers
         self._indexes = [_open(store, tier) for tier in tiers]
         self._starts = np.cumsum([0, *map(len, self._indexes)])
-        self._everything = [
-            index.select(_alive(len(index), store.read_array(tier.dead))) if tier.dead else None
-            for index, tier in zip(self._indexes, tiers, strict=True)
-        ]
+        self._everything = self.excluding(np.empty(0, np.int64))
 
     def restrict(self, places: NDArray[np.int64]) -> list[Any]:
         """Prepare `allowed` for searches among only these live places."""
-        masks = [np.zeros(len(index), bool) for index in self._indexes]
-        positions = self.positions_of(places)
-        for mask, start in zip(masks, self._starts, strict=False):
-            mask[positions[(positions >= start) & (positions < start + len(mask))] - start] = True
-        return [index.select(mask) for index, mask in zip(self._indexes, masks, strict=True)]
+        mask = np.zeros(self._starts[-1], bool)
+        mask[self.positions_of(places)] = True
+        return self._selections(mask)
+
+    def excluding(self, places: NDArray[np.int64]) -> list[Any]:
+        """Prepare `allowed` for searches among all live places but these."""
+        dead = [
+            self._store.read_array(tier.dead) + start
+            for tier, start in zip(self._tiers, self._starts, strict=False)
+            if tier.dead
+        ]
+        if not dead and not len(places):
+            return [None] * len(self._indexes)
+        mask = np.ones(self._starts[-1], bool)
+        mask[np.concatenate([self.positions_of(places), *dead])] = False
+        return self._selections(mask)
+
+    def _selections(self, mask: NDArray[np.bool_]) -> list[Any]:
+        return [
+            index.select(part) for index, part in zip(self._indexes, np.split(mask, self._starts[1:-1]), strict=True)
+        ]
 
     def search(
         self, queries: NDArray[np.float32], k: int, *, exact: bool = False, allowed: list[Any] | None = None
@@ -61,13 +76,23 @@ class StoredIndex:
 
     def vectors(self, positions: NDArray[np.int64]) -> NDArray[np.float32]:
         """(n, dimensions) unit vectors."""
-        if len(self._indexes) == 1:
-            return widen(self._indexes[0].vectors[positions])
-        vectors = np.empty((len(positions), self._indexes[0].codec.width), np.float32)
-        for index, start in zip(self._indexes, self._starts, strict=False):
-            inside = (positions >= start) & (positions < start + len(index))
-            vectors[inside] = widen(index.vectors[positions[inside] - start])
-        return vectors
+        return widen(self._gather([index.vectors for index in self._indexes], positions))
+
+    def sketches(self, positions: NDArray[np.int64]) -> NDArray[np.uint8]:
+        return self._gather(self._sketches, positions)
+
+    @cached_property
+    def _sketches(self) -> list[CheckedRows]:
+        return [CheckedRows(self._store, tier.sketches) for tier in self._tiers if tier.sketches]
+
+    def _gather(self, arrays: Sequence[Any], positions: NDArray[np.int64]) -> NDArray[Any]:
+        if len(arrays) == 1:
+            return np.asarray(arrays[0][positions])
+        rows = np.empty((len(positions), arrays[0].shape[1]), arrays[0].dtype)
+        for array, start in zip(arrays, self._starts, strict=False):
+            inside = (positions >= start) & (positions < start + len(array))
+            rows[inside] = array[positions[inside] - start]
+        return rows
 
 
 def use_one_thread() -> None:
@@ -77,12 +102,4 @@ def use_one_thread() -> None:
 
 def _open(store: Store, tier: Tier) -> VectorIndex:
     arrays = {name: store.map_array(array) for name, array in (tier.codec | tier.arrays).items()}
-    return VectorIndex.from_arrays(
-        arrays, CheckedRows(store, tier.vectors, tier.row_checks), store.map_array(tier.places)
-    )
-
-
-def _alive(count: int, dead: NDArray[np.int64]) -> NDArray[np.bool_]:
-    alive = np.ones(count, bool)
-    alive[dead] = False
-    return alive
+    return VectorIndex.from_arrays(arrays, CheckedRows(store, tier.vectors), store.map_array(tier.places))

@@ -92,14 +92,14 @@ class Embedder:
     def dimensions(self) -> int:
         if not self._state.manifest.tiers:
             raise self._state.incomplete("index")
-        return self._state.manifest.tiers[0].vectors.shape[1]
+        return self._state.manifest.tiers[0].vectors.values.shape[1]
 
     @cached_property
     def _descriptors(self) -> list[Descriptor]:
         if self._given:
             raise UsageError("This store holds given vectors. Search it by a vector, or by a stored path or id.")
-        descriptors = [create_descriptor(each.name, each.options) for each in self._state.manifest.descriptors]
-        for descriptor, each in zip(descriptors, self._state.manifest.descriptors, strict=True):
+        descriptors = [create_descriptor(each.name, each.options) for each in self._state.manifest.projected]
+        for descriptor, each in zip(descriptors, self._state.manifest.projected, strict=True):
             if features_key(each.name, descriptor) != each.key:
                 raise UsageError(
                     f"The store was built by another version of '{each.name}'. Run `imshard index` to update it."
@@ -111,7 +111,7 @@ class Embedder:
         return Projection.from_arrays(self._state.store.read_arrays(self._state.model("projection").arrays))
 
     def _views(self, picture: Picture) -> list[NDArray[np.uint8]]:
-        return [picture.view(*descriptor.view) for descriptor in self._descriptors]
+        return [descriptor.prepare(picture) for descriptor in self._descriptors]
 
     def _vectors(self, views: list[list[NDArray[np.uint8]]]) -> NDArray[np.float32]:
         if not views:

@@ -14,6 +14,7 @@ from imshard.locations import absolute
 from imshard.store.files import Store
 from imshard.store.records import Manifest, Model, Segment
 from imshard.store.rows import by_segment, each_segment, gather_rows, read_rows
+from imshard.store.selection import Selection, live_places
 
 if TYPE_CHECKING:
     from imshard.reader.index import StoredIndex
@@ -86,6 +87,16 @@ class State:
         if place is None:
             raise UsageError(f"{image} is not the path or id of an image in this store.")
         return place
+
+    def array_part(self, name: str) -> NDArray[Any]:
+        """One of the segments' arrays, with a row for each indexed image in order."""
+        self.require_part(name)
+        return Selection.of(self.store, self.segments, [name], self.places)()
+
+    @cached_property
+    def places(self) -> NDArray[np.int64]:
+        """The place of every indexed image, ascending."""
+        return live_places(self.store, self.segments)
 
     def table_part(self, name: str) -> pa.Table | None:
         """One of the segments' tables, with a row for each indexed image in order; None if any segment lacks it."""

@@ -54,7 +54,7 @@ def _own_columns(state: State, paths: pa.ChunkedArray) -> Iterator[tuple[str, pa
 def _labels(state: State, rows: pa.Table, listed: pa.ChunkedArray | None) -> pa.ChunkedArray:
     """A label that was given to the image, or else its folder's name if that was asked for, or else its source's."""
     choices = [labels_of(state.store, rows["id"])]
-    if state.config["labels"] == "folders":
+    if state.config["folder_labels"]:
         folders = pc.extract_regex(rows["path"], r"(?:\.(?i:tar|gz|tgz|zip)#|/)(?P<label>[^/]*?)/[^/]*$")
         choices.append(pc.replace_substring_regex(pc.struct_field(folders, "label"), r"^.*\.(?i:tar|gz|tgz|zip)#", ""))
     if listed is not None:

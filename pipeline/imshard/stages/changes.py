@@ -22,7 +22,7 @@ STORED_COLUMNS = (*WHEREABOUTS, "status", "reason", "format", "id", "digest")
 
 class Changes(NamedTuple):
     arrivals: pa.Table
-    """Listed rows to add. One that takes over a stored row's path has its `id`, place (`replaces`) and `previous` status."""
+    """Listed rows to add. One at a stored row's path has that row's `id`, place (`replaces`) and `previous` status."""
     patch: pa.Table
     """The `place` of each stored row to change, with its new whereabouts; a null path drops it."""
     moved: int

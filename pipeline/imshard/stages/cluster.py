@@ -1,44 +1,130 @@
-"""Cluster: fit centres on a sample of the vectors, and give every image its cluster."""
+"""Cluster: fit clusters, a map and an outlier model on a sample, and apply them to the images that are new."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from imshard.config import ClusterSettings
+from imshard.stages.clustering import assign_clusters, fit_clusters
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
-from imshard.store.records import Model, Segment, fingerprint
-from imshard.store.rows import CLUSTERS, VECTORS
-from imshard.store.selection import blocks_of, sample_places
+from imshard.store.records import Manifest, Model, Segment, fingerprint
+from imshard.store.rows import CLUSTERS, OUTLIERS, VECTORS, by_segment
+from imshard.store.selection import Selection, blocks_of, sample_places
+
+Arrays = dict[str, NDArray[Any]]
+
+_ROWS_A_BLOCK = 8192
+_SMALL_SAMPLE = 8192
+"""Rows for the fits that run as one task: the map, the choice of k, and the outlier model."""
 
 
 def cluster(job: Job, draft: Draft) -> Draft:
-    manifest = draft.manifest
-    if not manifest.indexed:
+    if not draft.manifest.indexed:
         return draft
-    key = fingerprint(epoch_of(manifest), job.config.clusters.model_dump())
-    model = manifest.models.get(CLUSTERS)
+    config = job.config
+    assign = partial(assign_clusters, settings=config.clusters)
+    draft = _keep_up(job, draft, CLUSTERS, config.clusters.model_dump(), _fit_clusters, assign)
+    if config.outliers.method in ("parzen", "mixture"):
+        return _keep_up(job, draft, OUTLIERS, config.outliers.method, _fit_outliers, _score_outliers)
+    models = {name: model for name, model in draft.manifest.models.items() if name != OUTLIERS}
+    return draft.without_parts(OUTLIERS).with_manifest(models=models)
+
+
+def _keep_up(
+    job: Job,
+    draft: Draft,
+    name: str,
+    settings: Any,
+    fit: Callable[[Job, Manifest], tuple[Arrays, dict[str, Any]]],
+    apply: Callable[[NDArray[Any], Arrays], pa.Table],
+) -> Draft:
+    """Fit the model `name` if the vectors or its settings are new, and fill in the segments' tables of that name."""
+    key, model = fingerprint(epoch_of(draft.manifest), settings), draft.manifest.models.get(name)
     if model is None or model.key != key:
-        from imshard.learn.blocks import RowBlocks
-        from imshard.learn.lloyd import fit_centres
-
-        places = sample_places(job.store, manifest.segments, job.config.clusters.sample, job.config.seed)
-        loaders = blocks_of(job.store, manifest.segments, [VECTORS], places, 8192)
-        rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
-        centres = fit_centres(rows, max(1, int((len(places) / 2) ** 0.5)), seed=job.config.seed, max_iter=20).centres
-        model = Model(key=key, arrays=job.store.write_arrays(job.folder("models"), {"centres": centres}))
-        draft = draft.without_parts(CLUSTERS).with_manifest(models=manifest.models | {CLUSTERS: model})
-    return draft.with_segments(job.update("Clustering", lacking(draft.manifest, CLUSTERS), _assign, model))
+        with job.progress(f"Fitting {name}", None):
+            arrays, facts = fit(job, draft.manifest)
+        model = Model(key=key, arrays=job.store.write_arrays(job.folder("models"), arrays), facts=facts)
+        draft = draft.without_parts(name).with_manifest(models=draft.manifest.models | {name: model})
+    label = f"Assigning {name}"
+    return draft.with_segments(job.update(label, lacking(draft.manifest, name), _apply_model, name, model, apply))
 
 
-def _assign(store: Store, generation: int, segments: Sequence[Segment], model: Model) -> list[Segment]:
-    from imshard.learn.assign import nearest_centre
-
-    centres, assigned = store.read_array(model.arrays["centres"]), []
+def _apply_model(
+    store: Store,
+    generation: int,
+    segments: Sequence[Segment],
+    name: str,
+    model: Model,
+    apply: Callable[[NDArray[Any], Arrays], pa.Table],
+) -> list[Segment]:
+    arrays, done = store.read_arrays(model.arrays), []
     for segment in segments:
-        labels, distances = nearest_centre(store.read_array(segment.arrays[VECTORS]), centres)
-        table = pa.table({"cluster": labels, "distance": np.sqrt(distances)})
-        file = store.write_table(f"{store.new_folder('segments', generation)}/{CLUSTERS}", table)
-        assigned.append(segment.replace(tables=segment.tables | {CLUSTERS: file}))
-    return assigned
+        table = apply(store.read_array(segment.arrays[VECTORS]).astype(np.float32), arrays)
+        file = store.write_table(f"{store.new_folder('segments', generation)}/{name}", table)
+        done.append(segment.replace(tables=segment.tables | {name: file}))
+    return done
+
+
+def _small_sample(job: Job, manifest: Manifest) -> Selection:
+    places = sample_places(job.store, manifest.segments, _SMALL_SAMPLE, job.config.seed)
+    return Selection.of(job.store, manifest.segments, [VECTORS], places)
+
+
+def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
+    from imshard.learn.blocks import RowBlocks
+    from imshard.learn.identity import match_clusters
+
+    settings, seed = job.config.clusters, job.config.seed
+    places = sample_places(job.store, manifest.segments, settings.sample, seed)
+    cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, len(places), seed)
+    loaders = blocks_of(job.store, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
+    rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+    arrays, labels = fit_clusters(rows, count, settings, seed)
+    next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
+    ids, next_id = match_clusters(_present_ids(job.store, manifest, places), labels, count, next_id=next_id)
+    facts = {"method": settings.method, "k": count, "map_side": cells.shape[0], "next_id": int(next_id)}
+    return arrays | {"ids": ids.astype(np.int32), "cells": cells}, facts
+
+
+def _fit_map(sample: Selection, settings: ClusterSettings, images: int, seed: int) -> tuple[NDArray[Any], int]:
+    """The (side, side, dimensions) centres of the map's cells, and how many clusters to make of `images`."""
+    from imshard.learn.criteria import choose_k
+    from imshard.learn.kohonen import fit_map
+
+    rows = sample().astype(np.float32)
+    side = max(1, min(settings.map_side, round((len(rows) / 2) ** 0.5)))
+    count = choose_k(rows, seed=seed) if settings.k == "auto" else settings.k or round((images / 2) ** 0.5)
+    return fit_map(rows, (side, side), seed=seed).reshape(side, side, -1), max(1, min(int(count), images))
+
+
+def _present_ids(store: Store, manifest: Manifest, places: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The cluster that each place had before this fit, or -1."""
+    tables = {segment.number: segment.tables.get(CLUSTERS) for segment in manifest.segments}
+    ids = np.full(len(places), -1)
+    for number, positions, slots in by_segment(places):
+        if table := tables[number]:
+            ids[positions] = store.read_table(table, ["cluster"])["cluster"].to_numpy()[slots]
+    return ids
+
+
+def _fit_outliers(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
+    method = job.config.outliers.method
+    return job.workers.call(_fit_density, _small_sample(job, manifest), method, job.config.seed), {"method": method}
+
+
+def _fit_density(sample: Selection, method: str, seed: int) -> Arrays:
+    from imshard.learn import OutlierDetector
+
+    return dict(OutlierDetector(method, random_state=seed).fit(sample().astype(np.float32)).to_arrays())
+
+
+def _score_outliers(vectors: NDArray[Any], arrays: Arrays) -> pa.Table:
+    from imshard.learn import OutlierDetector
+
+    return pa.table({"score": -OutlierDetector.from_arrays(arrays).score_samples(vectors)})

@@ -33,8 +33,7 @@ _MEASURED = ("status", "reason", "id", "digest", "size", "width", "height", "for
 def _load(name: str, options: str) -> tuple[Descriptor, int]:
     """A descriptor and its width. Trying a blank picture first keeps a broken model from being blamed on files."""
     descriptor = create_descriptor(name, json.loads(options))
-    side, colour, _ = descriptor.view
-    return descriptor, descriptor.describe(np.zeros((1, side, side, 3)[: 3 + colour], np.uint8)).shape[1]
+    return descriptor, descriptor.describe(descriptor.blank()[None]).shape[1]
 
 
 def load_descriptors(_beat: Beat, recipe: Recipe) -> None:
@@ -175,7 +174,7 @@ class _Pictures(_Work):
         self._recipe = recipe
         loaded = _loaded(recipe)
         self._descriptors = {key: descriptor for key, (descriptor, _) in loaded.items()}
-        self._views: dict[Any, list[NDArray[np.uint8]]] = {each.view: [] for each in self._descriptors.values()}
+        self._inputs: list[list[NDArray[Any]]] = []
         self.batch = min((each.batch for each in self._descriptors.values()), default=16)
         self.arrays = {key: np.zeros((len(members), width), each.dtype) for key, (each, width) in loaded.items()}
         if recipe.survey:
@@ -184,8 +183,7 @@ class _Pictures(_Work):
 
     def _take(self, position: int, content: bytes) -> None:
         picture = Picture(content, max_pixels=self._recipe.limits.max_pixels)
-        for pending, pixels in [(pending, picture.view(*view)) for view, pending in self._views.items()]:
-            pending.append(pixels)
+        self._inputs.append([descriptor.prepare(picture) for descriptor in self._descriptors.values()])
         if self._recipe.survey:
             facts = (picture.width, picture.height, picture.format, *measure_quality(picture.pixels()))
             for name, value in zip(("width", "height", "format", *QUALITY), facts, strict=True):
@@ -194,10 +192,9 @@ class _Pictures(_Work):
             self.arrays[SKETCHES][position] = np.frombuffer(sketch(picture.pixels()), np.uint8)
 
     def _compute(self, positions: Sequence[int]) -> None:
-        batches = {view: np.stack(pending) for view, pending in self._views.items()}
-        self._views = {view: [] for view in self._views}
-        for key, descriptor in self._descriptors.items():
-            features = descriptor.describe(batches[descriptor.view])
+        inputs, self._inputs = self._inputs, []
+        for number, (key, descriptor) in enumerate(self._descriptors.items()):
+            features = descriptor.describe(np.stack([each[number] for each in inputs]))
             limit = np.finfo(self.arrays[key].dtype).max if self.arrays[key].dtype.kind == "f" else np.inf
             if not (np.abs(features) <= limit).all():
                 path = self._paths[positions[int(np.argmin((np.abs(features) <= limit).all(axis=1)))]]

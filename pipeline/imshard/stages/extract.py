@@ -158,7 +158,7 @@ def _complete(job: Job, draft: Draft) -> Draft:
     manifest = draft.manifest
     surveyed = [] if is_given(manifest.descriptors) else [SKETCHES, THUMBNAILS]
     parts = [each.key for each in manifest.descriptors] + surveyed
-    segments = list({each.number: each for part in parts for each in lacking(manifest, part)}.values())
+    segments = lacking(manifest, *parts)
     if not segments:
         return draft
 

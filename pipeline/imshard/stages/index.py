@@ -4,7 +4,7 @@ The main tier is built rarely. Newer segments go into a small second tier with t
 have gone are masked, until the two together pass a share of the main tier.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from imshard.stages.job import Draft, Job
 from imshard.stages.project import epoch_of
-from imshard.store.checked_rows import CheckedRows, row_checks
+from imshard.store.checked_rows import CheckedRows, write_checked
 from imshard.store.files import Store
 from imshard.store.records import Array, Segment, Tier, fingerprint
-from imshard.store.rows import VECTORS
+from imshard.store.rows import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.selection import Selection, blocks_of, live_places, sample_places
 
 if TYPE_CHECKING:
@@ -40,7 +40,10 @@ def index(job: Job, draft: Draft) -> Draft:
             if dead + sum(segment.indexed for segment in recent) <= REBUILD_SHARE * main.places.shape[0]:
                 tiers = (_with_dead(job, main, covered, dead), *_second_tier(job, manifest.tiers, recent))
                 return draft.with_manifest(tiers=tiers)
-        return draft.with_manifest(tiers=(_build(job, key, segments, _train(job, segments)),))
+        # The neighbour graph has aged with the old tier, so it goes too.
+        return draft.without_parts(NEIGHBOURS, DISTANCES).with_manifest(
+            tiers=(_build(job, key, segments, _train(job, segments)),)
+        )
 
 
 def _with_dead(job: Job, tier: Tier, covered: Sequence[Segment], dead: int) -> Tier:
@@ -88,11 +91,12 @@ def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Arr
     places = live_places(store, segments)
     rows = min(_ROWS_A_TASK, max(4096, -(-len(places) // job.workers.threads)))
     blocks = blocks_of(store, segments, [VECTORS], places, rows)
-    draft = {"key": key, "last_segment": segments[-1].number, "codec": codec}
+    sketches = blocks_of(store, segments, [SKETCHES], places, rows) if SKETCHES in segments[0].arrays else []
+    draft: dict[str, Any] = {"key": key, "last_segment": segments[-1].number, "codec": codec}
     draft["places"] = store.write_array(f"{folder}/places", places)
     options = {"recall": job.config.index.recall, "seed": job.config.seed}
     return job.workers.reduce(
-        _encode, [(store, codec, block) for block in blocks], _merge, store, folder, blocks, draft, options
+        _encode, [(store, codec, block) for block in blocks], _merge, store, folder, blocks, sketches, draft, options
     )
 
 
@@ -113,26 +117,25 @@ def _merge(
     store: Store,
     folder: str,
     blocks: Sequence[Selection],
+    sketch_blocks: Sequence[Selection],
     draft: dict[str, Any],
     options: dict[str, Any],
 ) -> Tier:
     from imshard.neighbours import VectorIndex
 
     folder = store.new_try(folder)
-    checks: list[NDArray[np.uint32]] = []
-
-    def checked() -> Iterator[NDArray[np.float16]]:
-        for block in blocks:
-            checks.append(row_checks(rows := block()))
-            yield rows
-
-    shape = (draft["places"].shape[0], blocks[0].width)
-    vectors = store.write_blocks(f"{folder}/vectors", checked(), "float16", shape)
-    written = store.write_array(f"{folder}/row_checks", np.concatenate(checks))
+    count = draft["places"].shape[0]
+    vectors, sketches = (
+        write_checked(store, f"{folder}/{name}", (block() for block in parts), dtype, (count, parts[0].width))
+        if parts
+        else None
+        for name, dtype, parts in ((VECTORS, "float16", blocks), (SKETCHES, "uint8", sketch_blocks))
+    )
+    assert vectors is not None
     codes = {name: np.concatenate([part[name] for part in encoded]) for name in encoded[0]}
-    rows, places = CheckedRows(store, vectors, written), store.read_array(draft["places"])
+    rows, places = CheckedRows(store, vectors), store.read_array(draft["places"])
     built = VectorIndex.assemble(_codec(store, draft["codec"]), codes, rows, places, **options)
     arrays = store.write_arrays(
         folder, {name: each for name, each in built.arrays().items() if name not in draft["codec"]}
     )
-    return Tier(kind=built.kind, recall=built.recall, arrays=arrays, vectors=vectors, row_checks=written, **draft)
+    return Tier(kind=built.kind, recall=built.recall, arrays=arrays, vectors=vectors, sketches=sketches, **draft)

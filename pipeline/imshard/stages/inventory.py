@@ -1,5 +1,6 @@
 """Which sources a store has, and one listing of all that they hold now."""
 
+from itertools import count, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from imshard.locations import absolute
 from imshard.settings import nearest
 from imshard.stages.job import Job
 from imshard.store.files import parquet_bytes
-from imshard.store.records import File, Manifest, Source
+from imshard.store.records import File, Manifest, Source, fingerprint
 from imshard.store.rows import SKIPPED, conform, has_status
 
 
@@ -34,14 +35,17 @@ def choose_sources(job: Job, stored: tuple[Source, ...]) -> tuple[Source, ...]:
     removed = [_take(sources, location, "remove").location for location in job.request.remove_sources]
     removed += [absolute(old) for old, _ in job.request.move_sources]
     named = [location for location in map(absolute, job.config.sources) if location not in removed]
-    first_free = max((source.number + 1 for source in stored), default=0)
-    for number, location in enumerate(named, start=first_free):
-        sources.setdefault(location, Source(number=number, location=location))
+    for location in named:
+        # By hash, so that rows read the same whichever run adds the source. A moved source keeps its number.
+        number, taken = int(fingerprint(location)[:7], 16), {source.number for source in (*stored, *sources.values())}
+        sources.setdefault(
+            location, Source(number=next(filterfalse(taken.__contains__, count(number))), location=location)
+        )
     if not sources and not removed:
         raise UsageError("There is nothing to index. Name a folder, a glob, a list or a URL: imshard index SOURCE")
     filters = job.config.model_dump(include={"include", "exclude"}, exclude_none=True)
     chosen = [each.replace(**filters) if not named or each.location in named else each for each in sources.values()]
-    return tuple(sorted(chosen, key=lambda source: source.number))
+    return tuple(chosen)
 
 
 def _take(sources: dict[str, Source], location: str, verb: str) -> Source:

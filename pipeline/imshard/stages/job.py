@@ -57,9 +57,9 @@ def drop_parts(segment: Segment, names: Sequence[str]) -> Segment:
     )
 
 
-def lacking(manifest: Manifest, part: str) -> list[Segment]:
-    """The segments with images that have no array or table of this name."""
-    return [each for each in manifest.segments if each.indexed and part not in each.arrays and part not in each.tables]
+def lacking(manifest: Manifest, *parts: str) -> list[Segment]:
+    """The segments with images that lack an array or table of one of these names."""
+    return [each for each in manifest.segments if each.indexed and not {*each.arrays, *each.tables}.issuperset(parts)]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def read_labels(file: str, retries: int) -> pa.Table:
         table = read_user_table(location, ["path", "label"], retries).select(["path", "label"]).drop_null()
     except OSError as error:
         raise UsageError(
-            f"Cannot read the labels in {location}: {error.strerror or error}. Give 'folders', or a CSV or Parquet file."
+            f"Cannot read the labels in {location}: {error.strerror or error}. Give 'folders', or a table's path."
         ) from None
     _refuse_conflicts(table, "path", location)
     return table

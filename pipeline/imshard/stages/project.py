@@ -54,7 +54,7 @@ def refit_reason(job: Job, manifest: Manifest, arriving: int) -> str | None:
 
 
 def _key(job: Job, manifest: Manifest) -> str:
-    descriptors = [(each.key, each.options.get("weight")) for each in manifest.descriptors]
+    descriptors = [(each.key, each.options.get("weight")) for each in manifest.projected]
     return fingerprint(descriptors, job.config.teacher, job.config.projection.model_dump(), job.config.seed)
 
 
@@ -75,13 +75,17 @@ def _fit(job: Job, draft: Draft) -> Draft:
         from imshard.projection import fit_projection
 
         draft, lesson = learn_lesson(job, draft)
-        names = [each.key for each in manifest.descriptors]
+        names = [each.key for each in manifest.projected]
         places = sample_places(job.store, manifest.segments, config.projection.sample, config.seed)
         loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
         rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
         with job.progress("Fitting the projection", None):
-            options = {"dimensions": config.projection.dimensions, "seed": config.seed, "lesson": lesson}
-            projection = fit_projection(rows, _blocks(manifest), **options)
+            options: dict[str, Any] = {
+                "dimensions": config.projection.dimensions,
+                "seed": config.seed,
+                "lesson": lesson,
+            }
+            projection = fit_projection(rows, _blocks(manifest), settings=config.projection, **options)
         arrays = job.store.write_arrays(job.folder("models"), projection.arrays())
         facts |= {"explained": round(float(projection.explained.sum()), 4), "taught": len(lesson[0]) if lesson else 0}
     model = Model(key=_key(job, manifest), arrays=arrays, facts=facts | {"epoch": job.folder("")[1:]})
@@ -92,7 +96,7 @@ def _blocks(manifest: Manifest) -> list["Block"]:
     from imshard.projection import Block
 
     arrays = next(segment.arrays for segment in manifest.segments if segment.indexed)
-    descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.descriptors}
+    descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.projected}
     return [Block(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items()]
 
 
@@ -104,7 +108,7 @@ def epoch_of(manifest: Manifest) -> str:
 def _apply(job: Job, draft: Draft, *, fitted: bool) -> Draft:
     manifest = draft.manifest
     model, segments = manifest.models[PROJECTION], lacking(manifest, VECTORS)
-    names = [each.key for each in manifest.descriptors]
+    names = [each.key for each in manifest.projected]
     if is_given(manifest.descriptors):
         results = [(segment.arrays[names[0]], 0.0) for segment in segments]
     else:

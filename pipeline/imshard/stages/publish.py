@@ -15,8 +15,9 @@ class Overtaken(RunError):
 
 def publish(job: Job, draft: Draft) -> Draft:
     store, base, config = job.store, job.base, job.config
-    from_file = config.labels not in (None, "folders")
-    labels = match_labels(store, draft.manifest, str(config.labels), config.limits.retries) if from_file else None
+    labels = (
+        match_labels(store, draft.manifest, config.label_file, config.limits.retries) if config.label_file else None
+    )
     summary = draft.summary.replace(seconds=round(time.monotonic() - job.started, 2))
     if base and base.config == config.recorded() and _same(snapshots.read_manifest(store, base), draft.manifest):
         summary = snapshots.totalled(summary, draft.manifest).replace(snapshot=base.number)

@@ -44,5 +44,7 @@ def pin_descriptors(chosen: Mapping[str, Options]) -> tuple[Described, ...]:
     for name in sorted(chosen):
         descriptor = create_descriptor(name, chosen[name]).pinned()
         options = descriptor.model_dump(mode="json")
-        described.append(Described(name=name, key=features_key(name, descriptor), options=options))
+        described.append(
+            Described(name=name, key=features_key(name, descriptor), options=options, metric=descriptor.metric)
+        )
     return tuple(described)

@@ -15,6 +15,8 @@ from imshard.store.records import Described, Lesson
 from imshard.store.rows import INDEXED, WHEREABOUTS, has_status, rows_at
 from imshard.store.selection import Selection, sample_places
 
+_POOL = 20_000
+"""Images from which the sample is chosen."""
 _SHARD = 48
 """A teacher is slow, so its shards are small. The size is fixed, so that a rerun cuts the same ones."""
 
@@ -23,11 +25,12 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     """The sample's own features and the teacher's, row for row. Only images that it has not seen are opened."""
     if not job.config.teacher:
         return draft.with_manifest(lessons=()), None
-    from imshard.projection import sample_size
-
     (teacher,) = pin_descriptors(job.config.teacher)
     manifest, store = draft.manifest, job.store
-    places = sample_places(store, manifest.segments, sample_size(manifest.indexed), job.config.seed)
+    names = [each.key for each in manifest.projected]
+    pool = sample_places(store, manifest.segments, _POOL, job.config.seed)
+    candidates = Selection.of(store, manifest.segments, names, pool)
+    places = pool[job.workers.call(_choose, candidates, manifest.indexed, job.config.seed)]
     sample = rows_at(store, manifest.segments, places, [*WHEREABOUTS, "id", "digest"])
     lessons = [lesson for lesson in manifest.lessons if lesson.key == teacher.key]
     unseen = sample.filter(pc.invert(pc.is_in(sample["digest"], _digests(job, lessons))))
@@ -43,13 +46,18 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     rows = positions.drop_null().to_numpy()
     features = np.concatenate([store.read_array(lesson.features) for lesson in lessons])[rows]
     taught = sample.filter(pc.is_valid(positions))
-    names = [each.key for each in manifest.descriptors]
     own = Selection.of(store, manifest.segments, names, taught["place"].to_numpy())()
     if new or len(lessons) > 1:
         folder = job.folder("models")
         digests = store.write_table(f"{folder}/taught", taught.select(["digest"]))
         lessons = [Lesson(key=teacher.key, rows=digests, features=store.write_array(f"{folder}/teacher", features))]
     return draft.with_manifest(lessons=tuple(lessons)), (own, features)
+
+
+def _choose(candidates: Selection, images: int, seed: int) -> NDArray[np.int64]:
+    from imshard.projection import choose_sample, sample_size
+
+    return choose_sample(candidates(), sample_size(images), seed=seed)
 
 
 def _teach(job: Job, draft: Draft, teacher: Described, rows: pa.Table) -> tuple[Draft, list[Lesson]]:

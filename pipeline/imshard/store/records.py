@@ -76,6 +76,13 @@ class Array(Record):
         yield File.of(*self.metadata())
 
 
+class Checked(Record):
+    """A large array with a checksum for each row, so that reading a few rows need not read them all."""
+
+    values: Array
+    checks: Array
+
+
 class Source(Record):
     number: int
     location: str
@@ -106,6 +113,7 @@ class Described(Record):
     name: str
     key: str
     options: dict[str, Any]
+    metric: str = "euclidean"
 
 
 class Lesson(Record):
@@ -133,8 +141,8 @@ class Tier(Record):
     last_segment: int
     arrays: dict[str, Array]
     codec: dict[str, Array]
-    vectors: Array
-    row_checks: Array
+    vectors: Checked
+    sketches: Checked | None
     places: Array
     dead: Array | None = None
 
@@ -152,6 +160,11 @@ class Manifest(Record):
     models: dict[str, Model] = {}
     tiers: tuple[Tier, ...] = ()
     tables: dict[str, File] = {}
+
+    @property
+    def projected(self) -> tuple[Described, ...]:
+        """The descriptors whose features make the vectors."""
+        return tuple(each for each in self.descriptors if each.metric == "euclidean")
 
     @property
     def indexed(self) -> int:

@@ -18,8 +18,12 @@ INDEXED, SKIPPED = "indexed", "skipped"
 TRANSIENT = ("missing", "unreadable")
 """Failures of I/O, which say nothing about the file. Every run tries them again."""
 
-VECTORS, SKETCHES, THUMBNAILS, CLUSTERS = "vectors", "sketches", "thumbnails", "clusters"
-"""A segment's arrays and tables, beside each descriptor's features."""
+VECTORS, SKETCHES, NEIGHBOURS, DISTANCES = "vectors", "sketches", "neighbours", "distances"
+"""A segment's arrays, beside each descriptor's features."""
+THUMBNAILS, CLUSTERS, OUTLIERS = "thumbnails", "clusters", "outliers"
+"""A segment's tables."""
+PAIRS = "pairs"
+"""The manifest's table of suspected copies."""
 
 ROWS = pa.schema(
     [
@@ -72,6 +76,16 @@ def plain_containers(rows: pa.Table) -> pa.Table:
 
 def has_status(table: pa.Table, *statuses: str, column: str = "status") -> NDArray[np.bool_]:
     return np.asarray(pc.is_in(table[column], pa.array(statuses, pa.string())))
+
+
+def content_keys(rows: pa.Table) -> NDArray[np.int64]:
+    """The first half of each indexed row's digest: a number for its content."""
+    halves = [
+        np.frombuffer(each.buffers()[1], np.int64)[2 * each.offset :: 2][: len(each)]
+        for each in rows["digest"].chunks
+        if len(each)
+    ]
+    return np.concatenate([np.empty(0, np.int64), *halves])
 
 
 def write_rows(store: Store, folder: str, rows: pa.Table, segment: Segment | None = None) -> Segment:

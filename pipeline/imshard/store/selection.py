@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from imshard.store.files import Store
 from imshard.store.records import Array, Segment
-from imshard.store.rows import by_segment, gather_rows
+from imshard.store.rows import by_segment, content_keys, each_segment, gather_rows, place_of, read_rows
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,15 @@ def blocks_of(
 
 def live_places(store: Store, segments: Sequence[Segment]) -> NDArray[np.int64]:
     """The place of every indexed image, ascending."""
-    return np.asarray(gather_rows(store, segments, [])["place"])
+
+    def of(segment: Segment) -> NDArray[np.int64]:
+        if segment.indexed == segment.slots:
+            return place_of(segment.number, np.arange(segment.slots))
+        return np.asarray(read_rows(store, segment, [])["place"])
+
+    return np.concatenate(
+        [np.empty(0, np.int64), *each_segment(store, [each for each in segments if each.indexed], of)]
+    )
 
 
 def sample_places(store: Store, segments: Sequence[Segment], count: int, seed: int) -> NDArray[np.int64]:
@@ -64,8 +72,7 @@ def sample_places(store: Store, segments: Sequence[Segment], count: int, seed: i
     if sum(segment.indexed for segment in segments) <= count:
         return live_places(store, segments)
     rows = gather_rows(store, segments, ["digest"])
-    digests = rows["digest"].combine_chunks()
-    hashes = np.frombuffer(digests.buffers()[1], np.uint64)[: 2 * len(digests) : 2] * np.uint64(2 * seed + 1)
+    hashes = content_keys(rows).view(np.uint64) * np.uint64(2 * seed + 1)
     limit = np.partition(hashes, count - 1)[count - 1]
     below, tied = np.flatnonzero(hashes < limit), np.flatnonzero(hashes == limit)
     return np.asarray(rows["place"])[np.sort(np.concatenate([below, tied[: count - len(below)]]))]

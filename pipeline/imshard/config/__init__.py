@@ -1,19 +1,22 @@
 """Every setting, with its type and its default. config.yaml documents them."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
-Options = dict[str, Any]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+from imshard.config.cluster import ClusterAccess
+from imshard.config.section import Options, Section
 
 
 class ProjectionSettings(Section):
-    dimensions: int = Field(128, ge=1, le=4096)
+    dimensions: int = Field(128, ge=2, le=4096)
     sample: PositiveInt = 50_000
+    method: Literal["pca", "factor"] = "pca"
+    whitening: float = Field(0.6, ge=0, le=1)
+    variance: float = Field(1.0, gt=0, le=1)
+    keep: float = Field(1.0, gt=0, le=1)
+    select: Literal["variance", "fisher"] = "variance"
+    supervised: bool = False
 
 
 class RefitSettings(Section):
@@ -26,8 +29,19 @@ class IndexSettings(Section):
 
 
 class ClusterSettings(Section):
+    method: Literal["kmeans", "spherical", "minibatch", "fuzzy", "mixture", "full_mixture"] = "kmeans"
     k: PositiveInt | Literal["auto"] | None = None
-    sample: PositiveInt = 200_000
+    fuzziness: float = Field(1.15, gt=1)
+    sample: PositiveInt = 100_000
+    map_side: int = Field(16, ge=1, le=64)
+
+
+class DuplicateSettings(Section):
+    find: bool = True
+
+
+class OutlierSettings(Section):
+    method: Literal["neighbours", "parzen", "mixture"] | None = "neighbours"
 
 
 class Limits(Section):
@@ -43,12 +57,15 @@ class BuildSettings(Section):
     profile: str = "balanced"
     descriptors: dict[str, Options] = Field(default_factory=dict)
     teacher: dict[str, Options] = Field(default_factory=dict, max_length=1)
-    labels: str | None = None
+    folder_labels: bool = False
+    objects: bool = False
     seed: int = Field(0, ge=0, lt=2**31)
     projection: ProjectionSettings = Field(default_factory=ProjectionSettings)
     refit: RefitSettings = Field(default_factory=RefitSettings)
     index: IndexSettings = Field(default_factory=IndexSettings)
     clusters: ClusterSettings = Field(default_factory=ClusterSettings)
+    duplicates: DuplicateSettings = Field(default_factory=DuplicateSettings)
+    outliers: OutlierSettings = Field(default_factory=OutlierSettings)
     limits: Limits = Field(default_factory=Limits)
 
 
@@ -57,13 +74,20 @@ class Config(BuildSettings):
 
     store: str = Field("imshard-store", min_length=1)
     sources: tuple[str, ...] = ()
+    labels: str | None = None
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] | None = None
     workers: int | None = Field(None, ge=1, le=1024)
     scheduler: str | None = None
+    dask: ClusterAccess = Field(default_factory=ClusterAccess)
     shard_size: int = Field(1024, ge=1, le=65536)
 
+    @property
+    def label_file(self) -> str | None:
+        """A file of labels is imported once, so later runs do not depend on it."""
+        return None if self.labels == "folders" else self.labels
+
     def recorded(self) -> Options:
-        """What a snapshot keeps. A label file is imported, so later runs do not depend on it."""
+        """What a snapshot keeps."""
         values = self.model_dump(mode="json", include=set(BuildSettings.model_fields))
-        return values | {"labels": self.labels if self.labels == "folders" else None}
+        return values | {"folder_labels": self.folder_labels or self.labels == "folders"}

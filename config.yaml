@@ -1,0 +1,85 @@
+# Settings for imshard, each with its default. Remove the # before a key, and before its heading, to change it.
+# Flags win over IMSHARD_* variables, which win over this file, which wins over what the store was built with.
+# docs/configuration.md has the rules.
+
+# A folder or an s3:// URL.
+#store: imshard-store
+
+# Folders, globs, URLs, lists and archives. They add to the sources that the store already has.
+#sources: []
+
+# Globs that filter the sources named in the same run. Each source remembers its own; [] clears them.
+#include: null
+#exclude: null
+
+# "folders", or a CSV or Parquet file with the columns path and label.
+#labels: null
+
+# Whether an image's folder names its class. `--labels folders` turns this on.
+#folder_labels: false
+
+# Whether to index the objects in each picture, each with its box, instead of the picture.
+#objects: false
+
+# A bundle of the settings below: fast, balanced, best, classic, textures, shapes, glyphs, faces or iris.
+#profile: balanced
+
+# What is computed for each image, with options such as {hog: {weight: 2}} or {mobilenet: {model: /models/small}}.
+#descriptors:
+#  mobilenet: {}
+
+# A larger network that sees a sample of the images and teaches the projection; {} for none.
+#teacher:
+#  dinov2: {}
+
+#seed: 0
+
+# From features to one vector an image.
+#projection:
+#  dimensions: 128
+#  sample: 50000        # Images that it is fitted on.
+#  method: pca          # Or factor: factor analysis, which first gives every column the same noise.
+#  whitening: 0.6       # From 0, plain PCA, to 1, equal variance on every axis.
+#  variance: 1.0        # Use only the axes that explain this share of the variance.
+#  keep: 1.0            # Use only this share of each descriptor's columns...
+#  select: variance     # ...chosen by variance, or by fisher score on the labels.
+#  supervised: false    # Fisher's discriminant, once there are labels.
+
+# The projection, index and clusters are fitted again when either is passed.
+#refit:
+#  growth: 0.5          # Images added since the last fit, as a share of those there were then.
+#  drift: 0.25          # How much more of the new images the projection misses than of the old.
+
+#index:
+#  recall: 0.95         # Share of the true 10 nearest that the index must find; 1 is brute force.
+
+#clusters:
+#  method: kmeans       # Or spherical, minibatch, fuzzy, mixture or full_mixture.
+#  k: null              # A number, auto to choose by silhouette, or null for the root of half the sample.
+#  fuzziness: 1.15      # For fuzzy.
+#  sample: 100000       # Images that they are fitted on.
+#  map_side: 16         # Cells along each side of the map, at most.
+
+#duplicates:
+#  find: true
+
+#outliers:
+#  method: neighbours   # Or parzen, mixture, or null for none.
+
+#limits:
+#  max_pixels: 300000000
+#  max_file_bytes: 1000000000
+#  stall_seconds: 120   # A file that takes longer is set aside.
+#  retries: 8           # Of a request to a source, with back-off.
+
+# Local workers; null is one a core.
+#workers: null
+
+# The address of a Dask scheduler, to use instead of local workers.
+#scheduler: null
+
+#dask:
+#  connect_seconds: 20
+
+# Images in a shard, at most.
+#shard_size: 1024

@@ -1,0 +1,73 @@
+"""Groups of duplicates, from the pairs that runs have confirmed and the marks that people have made."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.errors import UsageError
+from imshard.reader.graph import read_graph
+from imshard.reader.state import State
+from imshard.retrieval.groups import COLUMNS, NO_PAIRS, find_groups
+from imshard.store.annotations import annotate, read_annotations
+from imshard.store.files import Store
+from imshard.store.records import Manifest
+from imshard.store.rows import PAIRS, content_keys, gather_rows
+
+VERDICTS = pa.schema([("first", pa.int64()), ("second", pa.int64()), ("copy", pa.bool_())])
+"""Pairs of content keys, so a verdict outlives renames and dies with an edit. `copy` is null if one was unreadable."""
+
+Pairs = NDArray[np.int64]
+
+
+def read_verdicts(store: Store, manifest: Manifest) -> pa.Table:
+    return store.read_table(manifest.tables[PAIRS]) if PAIRS in manifest.tables else VERDICTS.empty_table()
+
+
+def pairs_in(table: pa.Table) -> Pairs:
+    return np.column_stack([table["first"].to_numpy(), table["second"].to_numpy()])
+
+
+def translate(pairs: Pairs, keys: NDArray[np.int64], values: NDArray[np.int64]) -> Pairs:
+    """Replace each key by the value at its first occurrence, and drop pairs with a key that does not occur."""
+    if not len(pairs):
+        return pairs
+    wanted = np.flatnonzero(np.isin(keys, pairs))
+    found = pc.index_in(pa.array(pairs.ravel()), pa.array(keys[wanted])).fill_null(-1).to_numpy().reshape(-1, 2)
+    return values[wanted[found[(found >= 0).all(axis=1)]]]
+
+
+def duplicate_table(state: State, similar: float | None) -> pa.Table:
+    """`group kind id path keep reason spare_bytes`. With `similar`, pairs of at least that cosine join groups too."""
+    if similar is not None and not 0 < similar <= 1:
+        raise UsageError(f"The similarity must be above 0 and at most 1, not {similar}.")
+    if not state.config["duplicates"]["find"]:
+        raise UsageError("This store does not look for duplicates. Run `imshard index --set duplicates.find=true`.")
+    if state.segments and PAIRS not in state.manifest.tables:
+        raise state.incomplete("duplicates")
+    images = gather_rows(state.store, state.segments, COLUMNS)
+    for name in ("width", "height"):  # Given vectors have none.
+        images = images.set_column(images.column_names.index(name), name, images[name].fill_null(0))
+    ids, verdicts = images["id"].to_numpy(), read_verdicts(state.store, state.manifest)
+    copies = translate(pairs_in(verdicts.filter(verdicts["copy"])), content_keys(images), ids)
+    near = NO_PAIRS
+    if similar is not None and state.segments:
+        graph = read_graph(state)
+        rows, columns = np.nonzero(graph.distances <= 1 - similar)
+        near = ids[np.column_stack([rows, graph.rows[rows, columns]])]
+    return find_groups(images, copies, apart=pairs_in(read_annotations(state.store, "distinct")), similar=near)
+
+
+def crossing(groups: pa.Table, inside: pa.ChunkedArray) -> pa.Table:
+    """The groups with images both among the ids `inside` and not, with a column `inside` that says which."""
+    within, numbers = np.asarray(pc.is_in(groups["id"], inside)), groups["group"].to_numpy()
+    both = np.isin(numbers, np.intersect1d(numbers[within], numbers[~within]))
+    return groups.append_column("inside", pa.array(within)).filter(both)
+
+
+def mark_distinct(state: State, places: NDArray[np.int64]) -> None:
+    """Record that the first image is not a duplicate of any of the others."""
+    first, *others = state.names_at(places)[0]
+    if first in others or not others:
+        raise UsageError("Name two different images.")
+    annotate(state.store, "distinct", pa.table({"first": [first] * len(others), "second": others}))

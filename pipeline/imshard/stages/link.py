@@ -1,0 +1,94 @@
+"""Link: find each new image's nearest neighbours, and have the few that may be copies of it confirmed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.stages.job import Draft, Job, lacking
+from imshard.stages.recipes import is_given
+from imshard.store.files import Store
+from imshard.store.records import Array, Segment, Tier
+from imshard.store.rows import DISTANCES, NEIGHBOURS, PAIRS, content_keys, gather_rows, read_rows
+
+COUNT = 10
+"""Neighbours of each image."""
+_ROWS_AT_ONCE = 4096
+
+
+def link(job: Job, draft: Draft) -> Draft:
+    config = job.config
+    if not config.duplicates.find:
+        draft = draft.with_manifest(
+            tables={name: file for name, file in draft.manifest.tables.items() if name != PAIRS}
+        )
+        if config.outliers.method != "neighbours":
+            return draft.without_parts(NEIGHBOURS, DISTANCES)
+    elif PAIRS not in draft.manifest.tables:
+        draft = draft.without_parts(NEIGHBOURS, DISTANCES)  # Suspects are chosen while neighbours are found.
+    manifest = draft.manifest
+    segments = lacking(manifest, NEIGHBOURS, DISTANCES)
+    if not segments and not (draft.summary.removed and manifest.indexed):
+        return draft
+    images = gather_rows(job.store, manifest.segments, ["digest"])
+    places, keys = images["place"].to_numpy(), content_keys(images)
+    del images
+    is_twin = np.ones(len(keys), bool)
+    is_twin[np.unique(keys, return_index=True)[1]] = False
+    twins = job.store.write_array(f"{job.folder('runs/plans')}/twins", places[is_twin])
+    confirming = config.duplicates.find and not is_given(manifest.descriptors)
+    linked = job.update("Linking", segments, _link_segments, manifest.tiers, twins, confirming)
+    draft = draft.with_segments([segment for segment, _ in linked])
+    if not config.duplicates.find:
+        return draft
+    from imshard.stages.confirming import confirm_copies
+
+    suspects = np.concatenate([np.empty((0, 2), np.int64), *(pairs for _, pairs in linked)])
+    return confirm_copies(job, draft, keys[places.searchsorted(suspects)], places[~is_twin], keys[~is_twin])
+
+
+def _link_segments(
+    store: Store, generation: int, segments: Sequence[Segment], tiers: Sequence[Tier], twins: Array, confirming: bool
+) -> list[tuple[Segment, NDArray[np.int64]]]:
+    """Each segment with its neighbours, and pairs of places that may be copies.
+
+    Of identical files only the first can be a neighbour, so that thousands of them hide nothing and cost little.
+    """
+    from imshard.reader.index import StoredIndex, use_one_thread
+
+    use_one_thread()
+    index, repeated = StoredIndex(store, tiers), store.read_array(twins)
+    allowed, linked = index.excluding(repeated), []
+    for segment in segments:
+        rows = read_rows(store, segment, ["slot", "width", "height"])
+        neighbours = np.full((segment.slots, COUNT), -1, np.int64)
+        distances = np.full((segment.slots, COUNT), np.inf, np.float16)
+        suspects = [np.empty((0, 2), np.int64)]
+        for batch in rows.to_batches(_ROWS_AT_ONCE):
+            places, slots = batch["place"].to_numpy(), batch["slot"].to_numpy()
+            own = index.positions_of(places)
+            found = index.search(index.vectors(own), COUNT + 1, allowed=allowed)
+            is_self = found.places == places[:, None]
+            order = np.argsort(is_self, axis=1, kind="stable")[:, :COUNT]
+            others, similarity, positions, is_self = (
+                np.take_along_axis(each, order, axis=1) for each in (*found, is_self)
+            )
+            others[is_self], similarity[is_self] = -1, -np.inf
+            neighbours[slots, : order.shape[1]], distances[slots, : order.shape[1]] = (
+                others,
+                np.maximum(1 - similarity, 0),
+            )
+            if confirming:
+                from imshard.retrieval.suspects import choose_pairs
+
+                first = ~np.isin(places, repeated)
+                sides = np.minimum(batch["width"].to_numpy(), batch["height"].to_numpy())[first]
+                sketches = index.sketches(own[first])
+                theirs = index.sketches(positions[first].ravel()).reshape(*positions[first].shape, sketches.shape[1])
+                at, columns = np.nonzero(choose_pairs(similarity[first], sketches, theirs, sides))
+                suspects.append(np.column_stack([places[first][at], others[first][at, columns]]))
+        arrays = store.write_arrays(
+            store.new_folder("segments", generation), {NEIGHBOURS: neighbours, DISTANCES: distances}
+        )
+        linked.append((segment.replace(arrays=segment.arrays | arrays), np.concatenate(suspects)))
+    return linked

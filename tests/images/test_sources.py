@@ -1,0 +1,205 @@
+"""Every kind of source, through a whole run."""
+
+import gzip
+import io
+import json
+import os
+import struct
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import imshard
+from imshard.errors import RunError, SourceError, UsageError
+from imshard.images.sources import list_source
+from imshard.store.records import Source
+from tests.support import assert_each_finds_itself, build, column, contents, encoded, fill, picture, statuses, write
+
+
+def listed(location, **filters):
+    listing = list_source(Source(number=0, location=str(location), **filters), store="", retries=0).listing
+    return sorted(Path(path).name for path in listing["path"].to_pylist())
+
+
+def tar_of(members, mode="w"):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode) as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def parquet_of(table):
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, row_group_size=7)
+    return buffer.getvalue()
+
+
+def jpeg(seed):
+    return encoded(picture(seed))
+
+
+def test_suffixes_in_any_case_and_misnamed_formats_are_indexed(tmp_path, store):
+    names = {"a/1.jpg": "GIF", "b/1.jpg": "PNG", "a/1.png": "WEBP", "x.Jpg": "JPEG", "y.TIF": "TIFF", "z.jfif": "JPEG"}
+    for seed, (name, kind) in enumerate(names.items()):
+        write(tmp_path / "in" / name, encoded(picture(seed), kind))
+    assert build(tmp_path / "in", store).indexed == 6
+    assert column(store, "format") == {str(tmp_path / "in" / name): kind.lower() for name, kind in names.items()}
+
+
+def test_clutter_is_skipped_and_a_store_inside_its_source_is_not_listed(photos):
+    for name in ("._x.jpg", ".git/objects/1.jpg", "@eaDir/thumb.jpg", "notes.txt", "clip.mp4"):
+        write(photos / name, 99)
+    os.mkfifo(photos / "pipe.jpg")
+    first = build(photos, photos / "store")
+    assert (first.listed, first.indexed, first.failed, first.skipped) == (18, 12, 0, 6)
+    assert build(photos, photos / "store").snapshot == 1
+
+
+def test_each_file_is_one_row_however_it_is_reached(tmp_path, store):
+    root = tmp_path / "in"
+    files = [*fill(root, [1]), *fill(root / "inner", [2]), *fill(tmp_path / "outside", [3])]
+    (root / "0-link.jpg").symlink_to(files[1])
+    (root / "inner" / "loop").symlink_to(root)
+    (root / "linked").symlink_to(tmp_path / "outside")
+    (root / "self.jpg").symlink_to(root / "self.jpg")
+    (tmp_path / "alias").symlink_to(root)
+    write(tmp_path / "list.csv", b"path\nin/00001.jpg\nin/00001.jpg\nalias/inner/00002.jpg\n")
+    build([root, root / "inner", tmp_path / "alias", tmp_path / "list.csv"], store)
+    assert set(contents(store)) == {str(files[0]), str(files[1]), str(root / "linked" / files[2].name)}
+
+
+def test_globs_and_filters(tmp_path):
+    for name in ("a/1.jpg", "a/2.PNG", "a/raw/3.jpg", "b/4.JPG", "scan[1]/5.jpg", "6[1].jpg"):
+        write(tmp_path / name, b"")
+    assert listed(tmp_path / "**/*.jpg") == ["1.jpg", "3.jpg", "4.JPG", "5.jpg", "6[1].jpg"]
+    assert listed(tmp_path / "[ab]/*.jpg") == ["1.jpg", "4.JPG"]
+    assert listed(tmp_path / "scan[1]") == listed(tmp_path / "scan[1]/*") == ["5.jpg"]
+    assert listed(tmp_path, include=("*.png", "b")) == ["2.PNG", "4.JPG"]
+    assert listed(tmp_path, exclude=("raw/", "*[1]*", "/b")) == ["2.PNG"]
+    assert listed(tmp_path, include=(f"{tmp_path}/a/raw",)) == ["3.jpg"]
+
+
+def test_filters_stay_with_their_source(tmp_path, photos, store):
+    fill(tmp_path / "more", range(100, 103))
+    assert build(photos, store, settings={"exclude": ["00000.jpg"]}).indexed == 11
+    assert build(tmp_path / "more", store, settings={"exclude": ["00100.jpg"]}).indexed == 13
+    assert build(None, store).snapshot == 2
+
+
+def test_a_list_keeps_its_columns_and_reports_missing_files(tmp_path, photos, store):
+    text = "Stock\n\nPath;label;price;width\nphotos/00001.jpg;007;{};1\nphotos/00002.jpg;NA;30;2\ngone.jpg;x;1;3\n"
+    write(tmp_path / "list.csv", text.format(10).encode())
+    build(tmp_path / "list.csv", store)
+    assert statuses(store) == {"gone.jpg": "missing"}
+    assert list(column(store, "label").values()) == ["007", "NA"]
+    assert list(column(store, "source_width").values()) == [1, 2]
+    assert build(None, store).snapshot == 1
+    write(tmp_path / "list.csv", text.format(50).encode())
+    assert build(None, store).decoded == 0
+    assert imshard.open(store).images(where="price > 40")["label"].to_pylist() == ["007"]
+
+
+def test_a_parquet_list(tmp_path, photos, store):
+    pq.write_table(pa.table({"path": [str(photos / "00003.jpg")], "tags": [["a", "b"]]}), tmp_path / "list.parquet")
+    build(tmp_path / "list.parquet", store)
+    assert column(store, "tags") == {str(photos / "00003.jpg"): ["a", "b"]}
+
+
+def test_containers_on_every_backend(place):
+    samples = {
+        f"x/{n}.{kind}": jpeg(n) if kind == "jpg" else b"%d\n" % (n % 2) for n in range(4) for kind in ("jpg", "cls")
+    }
+    place.put("in/a.tar", tar_of(samples))
+    place.put("in/b.tar.gz", tar_of({f"{n}.jpg": jpeg(n) for n in range(10, 14)}, "w:gz"))
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in {"d/": b"", "d/é#1.jpg": jpeg(20), "__MACOSX/._1.jpg": b"x", "bad.jpg": b"x"}.items():
+            archive.writestr(name, content)
+    place.put("in/c.zip", buffer.getvalue())
+    images = [{"bytes": jpeg(n), "path": None} for n in range(30, 50)]
+    names = json.dumps({"info": {"features": {"label": {"names": ["cat", "dog"]}}}})
+    place.put(
+        "in/d.parquet", parquet_of(pa.table({"image": images, "label": [0, 1] * 10}, metadata={"huggingface": names}))
+    )
+    pixels = np.stack([picture(n).convert("L") for n in range(60, 65)])
+    place.put("in/t-images-idx3-ubyte.gz", gzip.compress(struct.pack(">4I", 0x803, *pixels.shape) + pixels.tobytes()))
+    place.put("in/t-labels-idx1-ubyte.gz", gzip.compress(struct.pack(">2I", 0x801, 5) + bytes([7, 2, 1, 0, 4])))
+
+    summary = build(place / "in", place / "store", settings={"shard_size": 6})
+    assert (summary.indexed, summary.failed, summary.skipped) == (34, 1, 6)
+    labels = column(place / "store", "label")
+    members = ["a.tar#x/3.jpg", "b.tar.gz#12.jpg", "c.zip#d/é#1.jpg", "d.parquet#17", "t-images-idx3-ubyte.gz#4"]
+    assert [labels[place / f"in/{member}"] for member in members] == ["1", None, None, "dog", "4"]
+    assert_each_finds_itself(place / "store", [place / f"in/{member}" for member in members])
+    found = imshard.open(place / "store").search([jpeg(47), pixels[4]], k=1)
+    assert found["path"].to_pylist() == [place / f"in/{member}" for member in members[3:]]
+    assert build(None, place / "store").snapshot == 1
+
+    before = column(place / "store", "id")
+    place.put("in/a.tar", tar_of({"new.jpg": jpeg(70), **samples}))
+    place.put("in/d.parquet", parquet_of(pa.table({"image": images[1:]})))
+    summary = build(None, place / "store")
+    assert (summary.decoded, summary.added, summary.moved, summary.removed) == (1, 1, 19, 1)
+    assert column(place / "store", "id")[place / "in/d.parquet#0"] == before[place / "in/d.parquet#1"]
+
+
+def test_a_half_copied_archive_keeps_its_images(tmp_path, store):
+    whole = tar_of({f"{n}.jpg": jpeg(n) for n in range(8)})
+    write(tmp_path / "in/a.tar", whole)
+    build(tmp_path / "in", store)
+    write(tmp_path / "in/a.tar", whole[:4096])
+    assert (build(None, store).indexed, statuses(store)) == (8, {"a.tar": "corrupt"})
+    write(tmp_path / "in/a.tar", whole)
+    summary = build(None, store)
+    assert (summary.indexed, summary.failed, summary.decoded) == (8, 0, 0)
+
+
+def vector_list(path, vectors, /, **columns):
+    pq.write_table(pa.table({"vector": [list(row) for row in vectors], **columns}), path, row_group_size=50)
+    return path
+
+
+def test_given_vectors_skip_extraction_and_keep_their_cosines(tmp_path, store):
+    vectors = np.random.default_rng(0).normal(size=(120, 24)) + 0.5
+    rows = [*vectors, np.zeros(24), np.ones(3), np.full(24, np.nan)]
+    source = vector_list(tmp_path / "v.parquet", rows, path=[f"pictures/{n}.jpg" for n in range(123)], year=range(123))
+    summary = imshard.index(source, store=store, workers=1)
+    assert (summary.indexed, summary.failed, summary.decoded) == (120, 3, 0)
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    best = np.argsort(-unit @ unit[5])[:4]
+    for query in (vectors[5], tmp_path / "pictures/5.jpg"):
+        found = imshard.open(store).search(query, k=4, rerank=False)
+        assert found["path"].to_pylist() == [str(tmp_path / f"pictures/{n}.jpg") for n in best]
+        np.testing.assert_allclose(found["similarity"], (unit @ unit[5])[best], atol=2e-3)
+    assert imshard.index(store=store).snapshot == 1
+    with pytest.raises(UsageError, match="given vectors"):
+        imshard.open(store).search(jpeg(1))
+
+
+def test_vectors_and_images_are_never_mixed(tmp_path, photos, store):
+    source = vector_list(photos / "export.parquet", np.eye(4))
+    assert build(photos, store).skipped == 1
+    source = source.rename(tmp_path / "v.parquet")
+    with pytest.raises(UsageError, match="both given vectors and images"):
+        build(source, store)
+    with pytest.raises(UsageError, match="vectors of 4 and of 5"):
+        build([source, vector_list(tmp_path / "w.parquet", np.eye(5))], tmp_path / "other")
+
+
+def test_no_images_is_a_clear_message(tmp_path, store):
+    write(tmp_path / "in/notes.txt", b"")
+    with pytest.raises(RunError, match=r"No images were found .* only 1 other"):
+        build(tmp_path / "in", store)
+    with pytest.raises(SourceError, match="There is nothing at"):
+        build(tmp_path / "typo", store)
+    with pytest.raises(UsageError, match="nothing to index"):
+        build(None, store)
+    with pytest.raises(UsageError, match="credentials"):
+        build("https://user:secret@127.0.0.1:1/a.jpg", store)
