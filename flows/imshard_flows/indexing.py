@@ -45,14 +45,13 @@ def index_flow(
             started.append(stage.__name__)
             # A closure, because Prefect would walk and hash arguments; Dask tasks inside cost far less than its own.
             return task(
-                lambda: stage(job, draft),
                 name=stage.__name__,
                 cache_policy=NO_CACHE,
                 persist_result=False,
                 retries=2,
-                retry_delay_seconds=[5, 30],
+                retry_delay_seconds=[5.0, 30.0],
                 retry_condition_fn=_lost_connection,
-            )()
+            )(lambda: stage(job, draft))()
 
         return run
 

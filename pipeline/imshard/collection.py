@@ -98,7 +98,8 @@ class Collection:
         from imshard.reader.refinement import search_region, search_with_feedback
 
         if region is None:
-            return (search_with_feedback(search, each, like, unlike, feedback) for each in list(queries) or [None])
+            given: list[Any] = list(queries) or [None]
+            return (search_with_feedback(search, each, like, unlike, feedback) for each in given)
         if marked:
             raise UsageError("A region cannot be combined with liked or unliked images.")
         return (search_region(search, each, region) for each in queries)
@@ -169,11 +170,11 @@ class Collection:
 
         return evaluate(self._state, self._embedder, self._images, k=k, queries=queries)
 
-    def match(self, first: "ImageLike", second: "ImageLike") -> dict[str, Any]:
+    def match(self, first: "ImageLike", second: "ImageLike", **options: Any) -> dict[str, Any]:
         """Whether two images show one identity: `match`, `distance` and `threshold`."""
         from imshard.reader.identities import match
 
-        return match(self._state, self._embedder, first, second)
+        return match(self._state, self._embedder, first, second, **options)
 
     def status(self) -> dict[str, Any]:
         """Counts, size, sources, models, measured recall and recent history."""

@@ -109,7 +109,7 @@ def chunk(kind, body):
 @pytest.mark.parametrize("side", [20_000, 100_000])
 def test_the_pixel_limit_is_judged_from_the_header(side):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    with pytest.raises(ImageError, match="limits.max_pixels") as caught:
+    with pytest.raises(ImageError, match="max_pixels") as caught:
         Picture(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
     assert caught.value.status == "too_large"
 

@@ -9,12 +9,12 @@ from imshard.config.section import Options, Section
 
 
 class ProjectionSettings(Section):
-    dimensions: int = Field(128, ge=2, le=4096)
+    dimensions: int = Field(default=128, ge=2, le=4096)
     sample: PositiveInt = 50_000
     method: Literal["pca", "factor"] = "pca"
-    whitening: float = Field(0.6, ge=0, le=1)
-    variance: float = Field(1.0, gt=0, le=1)
-    keep: float = Field(1.0, gt=0, le=1)
+    whitening: float = Field(default=0.6, ge=0, le=1)
+    variance: float = Field(default=1.0, gt=0, le=1)
+    keep: float = Field(default=1.0, gt=0, le=1)
     select: Literal["variance", "fisher"] = "variance"
     supervised: bool = False
 
@@ -25,15 +25,15 @@ class RefitSettings(Section):
 
 
 class IndexSettings(Section):
-    recall: float = Field(0.95, gt=0, le=1)
+    recall: float = Field(default=0.95, gt=0, le=1)
 
 
 class ClusterSettings(Section):
     method: Literal["kmeans", "spherical", "minibatch", "fuzzy", "mixture", "full_mixture"] = "kmeans"
     k: PositiveInt | Literal["auto"] | None = None
-    fuzziness: float = Field(1.15, gt=1)
+    fuzziness: float = Field(default=1.15, gt=1)
     sample: PositiveInt = 100_000
-    map_side: int = Field(16, ge=1, le=64)
+    map_side: int = Field(default=16, ge=1, le=64)
 
 
 class DuplicateSettings(Section):
@@ -48,7 +48,7 @@ class Limits(Section):
     max_pixels: PositiveInt = 300_000_000
     max_file_bytes: PositiveInt = 1_000_000_000
     stall_seconds: PositiveFloat = 120
-    retries: int = Field(8, ge=0, le=20)
+    retries: int = Field(default=8, ge=0, le=20)
 
 
 class BuildSettings(Section):
@@ -59,7 +59,7 @@ class BuildSettings(Section):
     teacher: dict[str, Options] = Field(default_factory=dict, max_length=1)
     folder_labels: bool = False
     objects: bool = False
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     projection: ProjectionSettings = Field(default_factory=ProjectionSettings)
     refit: RefitSettings = Field(default_factory=RefitSettings)
     index: IndexSettings = Field(default_factory=IndexSettings)
@@ -72,15 +72,15 @@ class BuildSettings(Section):
 class Config(BuildSettings):
     """Build settings, and those that say where and how one run works."""
 
-    store: str = Field("imshard-store", min_length=1)
+    store: str = Field(default="imshard-store", min_length=1)
     sources: tuple[str, ...] = ()
     labels: str | None = None
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] | None = None
-    workers: int | None = Field(None, ge=1, le=1024)
+    workers: int | None = Field(default=None, ge=1, le=1024)
     scheduler: str | None = None
     dask: ClusterAccess = Field(default_factory=ClusterAccess)
-    shard_size: int = Field(1024, ge=1, le=65536)
+    shard_size: int = Field(default=1024, ge=1, le=65536)
 
     @property
     def label_file(self) -> str | None:

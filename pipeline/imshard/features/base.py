@@ -44,7 +44,7 @@ class Descriptor(BaseModel):
     locations: ClassVar[tuple[str, ...]] = ()
     """Fields that only say where files are. They are no part of the identity; the files' hashes are."""
 
-    weight: float = Field(1.0, gt=0)
+    weight: float = Field(default=1.0, gt=0)
     """This descriptor's share of the distance between two images, relative to the others."""
 
     @property

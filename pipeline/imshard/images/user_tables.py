@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -85,7 +86,7 @@ def _find_header(location: str, lines: io.StringIO, required: Sequence[str]) -> 
     raise UsageError(f"{location} has no header row with {columns} in its first {_HEADER_WITHIN} lines. Add one.")
 
 
-def _body(location: str, reader: "csv._reader", header: list[str], skipped: int) -> Iterator[list[str]]:
+def _body(location: str, reader: Any, header: list[str], skipped: int) -> Iterator[list[str]]:
     width = len(header)
     try:
         for row in reader:

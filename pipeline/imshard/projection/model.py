@@ -62,7 +62,8 @@ class Projection:
 
     def apply(self, features: NDArray[Any]) -> Floats:
         """Map (n, width) features, the descriptors' blocks side by side, to (n, dimensions) unit vectors."""
-        return self._in_steps(self._vectors, features)
+        # In single precision a row's rounding depends on its place in the batch, and k-means would magnify that.
+        return self._in_steps(lambda scaled: self._vectors(scaled.astype(np.float64)), features).astype(np.float32)
 
     def residual(self, features: NDArray[Any]) -> Floats:
         """The share, from 0 to 1, of each row's energy about the mean that a vector's axes do not capture."""
@@ -102,9 +103,9 @@ class Projection:
             results.append(function(scaled))
         return np.concatenate(results)
 
-    def _vectors(self, scaled: Floats) -> Floats:
+    def _vectors(self, scaled: NDArray[Any]) -> Floats:
         coordinates = scaled @ self.axes
-        vectors = np.tile(self.offset, (len(scaled), 1))
+        vectors = np.tile(self.offset, (len(scaled), 1)).astype(scaled.dtype)
         vectors[:, : len(self.gains)] += coordinates[:, : len(self.gains)] * self.gains
         if len(self.examples):
             vectors = unit_rows(vectors) @ self.blend + likeness(coordinates, self.examples) @ self.answers

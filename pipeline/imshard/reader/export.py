@@ -61,7 +61,7 @@ def _batches(state: State, images: pa.Table, vectors: bool) -> Iterator[pa.Table
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
     """Flat columns, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_fixed_size_list(column.type):
             columns |= {f"{name}_{n}": pc.list_element(column, n) for n in range(column.type.list_size)}

@@ -23,6 +23,10 @@ class Found(NamedTuple):
     positions: NDArray[np.int64]
     """Counted through the tiers, for `StoredIndex.vectors`."""
 
+    def taken(self, columns: NDArray[np.intp]) -> "Found":
+        """The given (queries, n) columns of each row."""
+        return Found._make(np.take_along_axis(array, columns, axis=1) for array in self)
+
 
 class StoredIndex:
     """Memory-mapped and unchanging, so threads may share it."""
@@ -68,7 +72,7 @@ class StoredIndex:
             return parts[0]
         joined = Found(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
         best = np.argsort(-joined.similarity, axis=1, kind="stable")[:, :k]
-        return Found(*(np.take_along_axis(array, best, axis=1) for array in joined))
+        return joined.taken(best)
 
     def positions_of(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """Places ascend within a tier, and from each tier to the next."""

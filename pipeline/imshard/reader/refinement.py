@@ -79,5 +79,5 @@ def search_region(search: Search, query: Query, region: str | Sequence[int]) -> 
     scores[places.searchsorted(list(matches))] = [1 + score for score, _ in matches.values()]
     order = np.argsort(-scores, kind="stable")[: search.k]
     boxes = [matches[place][1] if place in matches else None for place in places[order].tolist()]
-    table = search.table([query.name], [(places[order], scores[order] / 2)])
+    table = search.table([query.name], [(places[order], np.float32(0.5) * scores[order])])
     return table.append_column("box", pa.array(boxes, pa.list_(pa.int32())))

@@ -18,7 +18,7 @@ _HELD = 16
 
 
 def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limits: Limits) -> list[bool | None]:
-    """For each pair of positions in `members`, whether they are copies; None if either is no longer as it was stored."""
+    """For each pair of positions in `members`, whether they are copies; None if either has changed or gone."""
     contents = []
     for content in read_members(members, limits):
         beat(range(len(members)))

@@ -1,6 +1,7 @@
 """A dry run: what a run would change, with its time and disk estimated from a few of the files."""
 
 import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +68,7 @@ def estimate(job: Job, draft: Draft) -> Estimate:
     )
 
 
-def _counts_after(job: Job, draft: Draft, patch: pa.Table, arrivals: pa.Table) -> dict[str, int]:
+def _counts_after(job: Job, draft: Draft, patch: pa.Table, arrivals: pa.Table) -> dict[str, Any]:
     stored = gather_rows(job.store, draft.manifest.segments, ["status"], indexed=False)
     kept = stored.filter(pc.invert(pc.is_in(stored["place"], patch["place"].filter(pc.is_null(patch["path"])))))
     rows = pa.concat_tables([kept.select(["status"]), arrivals.select(["status"])])

@@ -82,7 +82,7 @@ def _add(job: Job, draft: Draft, plan: pa.Table, patches: list[pa.Table]) -> tup
     patches.append(
         results.select(["place"]).filter(futile).append_column("path", pa.nulls(int(futile.sum()), pa.large_string()))
     )
-    patches.append(_distinct_ids(job, stored, results, fresh=pc.is_null(plan["id"]).to_numpy()))
+    patches.append(_distinct_ids(job, stored, results, is_new=pc.is_null(plan["id"]).to_numpy()))
 
     read = pc.is_null(plan["status"]).to_numpy() & ~futile
     edited = read & pc.is_valid(plan["previous"]).to_numpy() & ~was_failing
@@ -104,7 +104,8 @@ def _describe_plan(job: Job, manifest: Manifest, plan: pa.Table) -> Added:
     ]
     members = plan.select([*WHEREABOUTS, "id", "format"])
     work = (Shard(numbered(members.slice(start, length)), recipe, length) for start, length in spans)
-    outcomes, hopeless = {}, []
+    outcomes = {}
+    hopeless: list[int] = []
     for position, outcome in describe_shards(job, "Extracting", work, len(plan) - unread):
         outcomes[position] = outcome
         hopeless = [] if outcome.segment.indexed else [*hopeless, position]
@@ -129,10 +130,10 @@ def _refuse_outage(rows: pa.Table, results: pa.Table, failing: NDArray[np.bool_]
         )
 
 
-def _distinct_ids(job: Job, stored: Manifest, results: pa.Table, fresh: NDArray[np.bool_]) -> pa.Table:
+def _distinct_ids(job: Job, stored: Manifest, results: pa.Table, is_new: NDArray[np.bool_]) -> pa.Table:
     """A patch for new ids that are taken, as when a file was renamed and a copy put back under its first name."""
     ids = results["id"].fill_null(-1).to_numpy()
-    fresh = np.flatnonzero(fresh & (ids >= 0))
+    fresh = np.flatnonzero(is_new & (ids >= 0))
     old = (
         gather_rows(job.store, stored.segments if len(fresh) else [], ["id"], indexed=False)["id"]
         .drop_null()

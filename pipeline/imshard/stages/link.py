@@ -70,9 +70,8 @@ def _link_segments(
             found = index.search(index.vectors(own), COUNT + 1, allowed=allowed)
             is_self = found.places == places[:, None]
             order = np.argsort(is_self, axis=1, kind="stable")[:, :COUNT]
-            others, similarity, positions, is_self = (
-                np.take_along_axis(each, order, axis=1) for each in (*found, is_self)
-            )
+            others, similarity, positions = found.taken(order)
+            is_self = others == places[:, None]
             others[is_self], similarity[is_self] = -1, -np.inf
             neighbours[slots, : order.shape[1]], distances[slots, : order.shape[1]] = (
                 others,

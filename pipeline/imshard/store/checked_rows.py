@@ -19,7 +19,9 @@ def _multipliers(width: int) -> NDArray[np.uint32]:
 
 def row_checks(rows: NDArray[Any]) -> NDArray[np.uint32]:
     """Each row's words times fixed odd numbers, summed modulo 2**32: any change to one word changes it."""
-    words = np.ascontiguousarray(rows).view(np.uint16 if rows.shape[-1] * rows.itemsize % 4 else np.uint32)
+    words: NDArray[Any] = np.ascontiguousarray(rows).view(
+        np.uint16 if rows.shape[-1] * rows.itemsize % 4 else np.uint32
+    )
     return np.asarray(np.einsum("...i,i->...", words, _multipliers(words.shape[-1])), np.uint32)
 
 
