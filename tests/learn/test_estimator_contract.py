@@ -29,6 +29,17 @@ ESTIMATORS = [
     learn.OutlierDetector("neighbours"),
     learn.OutlierDetector("parzen"),
     learn.OutlierDetector("mixture"),
+    learn.GaussianBayes(),
+    learn.GaussianBayes("full"),
+    learn.NaiveBayes(),
+    learn.LeastSquares(n_landmarks=30),
+    learn.NearestNeighbours(),
+    learn.ParzenWindows(),
+    learn.SVM(),
+    learn.SVM("linear", loss="logistic", max_iter=10),
+    learn.MultilayerPerceptron([16], n_epochs=5),
+    learn.RandomForest(3),
+    learn.Ensemble(["gaussian"]),
 ]
 METHODS = ("transform", "predict", "predict_proba", "score_samples")
 
@@ -44,8 +55,9 @@ def outputs(model, X):
 
 def test_every_public_estimator_is_listed_here():
     public = [getattr(learn, name) for name in learn.__all__]
+    # The tree reads bits, which these real-valued rows do not suit. Its own file checks the contract.
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, learn.Estimator)}
-    assert kinds - {learn.Estimator} == {type(each) for each in ESTIMATORS}
+    assert kinds - {learn.Estimator, learn.GlyphTree} == {type(each) for each in ESTIMATORS}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

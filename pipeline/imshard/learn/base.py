@@ -43,10 +43,13 @@ class Estimator(BaseEstimator):
     rules: ClassVar[Mapping[str, Rule]] = {}
     n_features_in_: int
 
-    def _training_rows(self, X: Any) -> RowBlocks:
+    def check_settings(self) -> None:
         for name, (test, words) in self.rules.items():
             if not test(getattr(self, name)):
                 raise UsageError(f"{type(self).__name__}'s {name} must be {words}, not {getattr(self, name)!r}.")
+
+    def _training_rows(self, X: Any) -> RowBlocks:
+        self.check_settings()
         return self._checked_rows(X, reset=True)
 
     def _rows(self, X: Any) -> RowBlocks:
@@ -105,8 +108,11 @@ class Estimator(BaseEstimator):
         model.__dict__.update(
             {name: np.array(text["items"], text["dtype"]) for name, text in settings["texts"].items()}
         )
-        model.__dict__.update({name: np.asarray(array) for name, array in arrays.items() if name != "settings"})
+        model._restore({name: np.asarray(array) for name, array in arrays.items() if name != "settings"})
         return model
+
+    def _restore(self, arrays: Mapping[str, NDArray]) -> None:
+        self.__dict__.update(arrays)
 
 
 def apply_to_rows(X: Any, rows: RowBlocks, function: Callable[[NDArray], NDArray]) -> Any:

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from imshard.errors import UsageError
 from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
-from imshard.learn.spans import Block, Loader, as_floats, block_length, join_spans, working_dtype
+from imshard.learn.spans import Block, Loader, as_floats, block_length, checked_floats, join_spans, working_dtype
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -173,6 +173,31 @@ def _take(block: Block, positions: NDArray) -> list[NDArray]:
     return [block.rows[positions[first:last] - block.start]]
 
 
+def map_jobs(
+    rows: RowBlocks, positions: NDArray, function: Callable[[Any, NDArray], R], jobs: Sequence[Any]
+) -> list[R]:
+    """`function(job, array)` for each job, in parallel, where the array holds the rows at ascending `positions`."""
+    client = client_of(rows)
+    if client is None:
+        array = take_rows(rows, positions)
+        with _local_pool(len(jobs)) as (pool, _):
+            return list((pool.map if pool else map)(lambda job: function(job, array), jobs))
+    if rows._dask_array is None:
+        held = client.submit(partial(take_rows, replace(rows, client=None, _runner=None), positions), pure=False)
+    else:
+        held = client.submit(checked_floats, client.compute(rows._dask_array[positions]), pure=False)
+    return client.gather([client.submit(partial(_job, function, job), held, pure=False) for job in jobs])
+
+
+def _job(function: Callable[[Any, NDArray], R], job: Any, array: NDArray) -> R:
+    return function(job, array)
+
+
+def client_of(rows: RowBlocks) -> Client | None:
+    """The cluster on which work over these rows runs, if any."""
+    return rows.client or (None if rows._in_memory else _current_client())
+
+
 def sample_rows(rows: RowBlocks, count: int, *, seed: int | np.random.Generator) -> NDArray:
     """Up to `count` different rows, in their order. The choice does not depend on how the rows are cut."""
     return take_rows(rows, sample_positions(len(rows), count, seed=seed))
@@ -194,7 +219,7 @@ def _opened(rows: RowBlocks, *, keep: bool) -> Iterator[RowBlocks]:
     if rows._runner is not None:
         yield rows
         return
-    client = rows.client or (None if rows._in_memory else _current_client())
+    client = client_of(rows)
     keep = keep and 4 * len(rows) * rows.width < KEPT_SHARE * _memory(client)
     array = rows._dask_array
     spans = join_spans(rows.loaders, rows.lengths, rows.width)
@@ -211,13 +236,19 @@ def _opened(rows: RowBlocks, *, keep: bool) -> Iterator[RowBlocks]:
 
 @contextmanager
 def _local_runner(spans: Sequence[Any], *, keep: bool) -> Iterator[ThreadRunner]:
+    with _local_pool(len(spans)) as (pool, threads):
+        yield ThreadRunner(spans, pool, threads, keep=keep)
+
+
+@contextmanager
+def _local_pool(tasks: int) -> Iterator[tuple[ThreadPoolExecutor | None, int]]:
     """Take over the threads that BLAS would use, so that the work between matrix products is parallel too."""
     threads = max((library["num_threads"] for library in _blas().info()), default=psutil.cpu_count() or 1)
-    if threads == 1 or len(spans) == 1:
-        yield ThreadRunner(spans, None, 1, keep=keep)
+    if threads == 1 or tasks == 1:
+        yield None, 1
         return
     with _blas().limit(limits=1), ThreadPoolExecutor(threads, "imshard-learn") as pool:
-        yield ThreadRunner(spans, pool, threads, keep=keep)
+        yield pool, threads
 
 
 @cache

@@ -18,6 +18,7 @@ from imshard.learn.blocks import as_blocks, map_reduce
 from imshard.learn.spans import Block
 
 Spread = Literal["diagonal", "pooled", "full"]
+Transform = Callable[[NDArray], NDArray]
 
 EXACT_WIDTH = 640
 POWER_STEPS = 7
@@ -79,11 +80,16 @@ def _merge_scatter(first: Scatter, second: Scatter) -> Scatter:
 
 
 def class_scatter(
-    rows: Any, labels: NDArray | None = None, *, spread: Spread = "diagonal", classes: int | None = None
+    rows: Any,
+    labels: NDArray | None = None,
+    *,
+    spread: Spread = "diagonal",
+    classes: int | None = None,
+    transform: Transform | None = None,
 ) -> ClassScatter:
     """Statistics of each class. `labels` (n,) counts classes from 0, and -1 leaves a row out; None is one class.
 
-    Give `classes` if the last ones may have no rows.
+    Give `classes` if the last ones may have no rows. `transform` maps rows to the features to take statistics of.
     """
     blocks = as_blocks(rows)
     if labels is not None and labels.shape != (len(blocks),):
@@ -91,14 +97,18 @@ def class_scatter(
     classes = classes or (1 if labels is None else int(labels.max()) + 1)
     if classes < 1:
         raise UsageError("No row has a label.")
-    return map_reduce(blocks, _block_classes, labels, classes, spread, combine=partial(_merge_classes, spread))
+    merge = partial(_merge_classes, spread)
+    return map_reduce(blocks, _block_classes, labels, classes, spread, transform, combine=merge)
 
 
-def _block_classes(block: Block, all_labels: NDArray | None, classes: int, spread: Spread) -> ClassScatter:
+def _block_classes(
+    block: Block, all_labels: NDArray | None, classes: int, spread: Spread, transform: Transform | None
+) -> ClassScatter:
     rows = block.rows
     labels = np.zeros(len(rows), np.int32) if all_labels is None else all_labels[block.positions]
     if labels.min() < 0:
         rows, labels = rows[labels >= 0], labels[labels >= 0]
+    rows = transform(rows) if transform else rows
     counts, sums = sum_by_label(rows, labels, classes)
     means = sums / np.maximum(counts, 1)[:, None]
     centred = rows - means.astype(rows.dtype)[labels]

@@ -1,0 +1,89 @@
+"""Kernels, their approximation by landmarks (Nyström's method), and least squares over either."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.learn.base import COUNT, Rule, one_of
+from imshard.learn.statistics import class_scatter
+from imshard.learn.supervised.base import POSITIVE, SEED, Classifier, singles
+from imshard.learn.supervised.examples import Examples
+from imshard.learn.supervised.scorers import Centred, Kernel, Linear, Scorer
+
+KERNEL_RULES: dict[str, Rule] = {
+    "kernel": one_of("linear", "polynomial", "rbf"),
+    "sharpness": POSITIVE,
+    "degree": COUNT,
+    "n_landmarks": COUNT,
+    "random_state": SEED,
+}
+
+
+class KernelClassifier(Classifier):
+    """The kernel's gamma is `sharpness` over the rows' total variance, so no setting depends on their scale."""
+
+    kernel: str
+    sharpness: float
+    degree: int
+    n_landmarks: int
+    random_state: int
+
+    def _kernel(self, examples: Examples) -> Kernel:
+        """The kernel, with a sample of the rows as its landmarks."""
+        rows = examples.sample(self.n_landmarks, self.random_state)[0]
+        origin, landmarks = singles(rows.mean(axis=0, dtype=np.float64), rows)
+        variance = float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
+        return Kernel(self.kernel, self.sharpness / variance, self.degree, origin, landmarks)
+
+
+def features_of(kernel: Kernel) -> tuple[Scorer, NDArray[np.float64]]:
+    """Features whose weighted sums stand in for the kernel's functions, and the matrix that gives their norm."""
+    if kernel.kind == "linear":
+        return Centred(kernel.origin), np.eye(len(kernel.origin)) / kernel.gamma
+    return replace(kernel), kernel(kernel.landmarks.astype(np.float64))
+
+
+def steadied(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A Gram matrix with its diagonal raised, in place, above the rounding of float32 products."""
+    matrix[np.diag_indices(len(matrix))] += 1e-6 * np.trace(matrix) / np.sqrt(len(matrix))
+    return matrix
+
+
+class LeastSquares(KernelClassifier):
+    """Ridge regression onto the classes' indicators, from one pass.
+
+    The linear kernel gives the weights that ADALINE converges to, and the polynomial one a polynomial discriminant.
+    Other than the linear one, a kernel is exact up to `n_landmarks` rows and approximated beyond.
+    """
+
+    rules = KERNEL_RULES | {"alpha": POSITIVE}
+    memorises = False
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        alpha: float = 0.1,
+        sharpness: float = 0.5,
+        degree: int = 2,
+        n_landmarks: int = 2048,
+        random_state: int = 0,
+    ) -> None:
+        self.kernel, self.alpha, self.sharpness, self.degree = kernel, alpha, sharpness, degree
+        self.n_landmarks, self.random_state = n_landmarks, random_state
+
+    def learn(self, examples: Examples) -> Scorer:
+        features, norm = features_of(self._kernel(examples))
+        if self.kernel != "linear" and len(examples) <= self.n_landmarks:
+            shares = examples.counts / len(examples)
+            targets = np.eye(examples.classes)[examples.labels[examples.labels >= 0]] - shares
+            weights, offsets = singles(np.linalg.solve(norm + self.alpha * np.eye(len(norm)), targets), shares)
+            return Linear(weights, offsets, features)
+        options = {"classes": examples.classes, "transform": features.in_tiles}
+        sums = class_scatter(examples.rows, examples.labels, spread="pooled", **options)  # type: ignore[arg-type]
+        gaps = sums.means - sums.mean
+        products = gaps.T * sums.counts
+        exact = np.linalg.solve(steadied(sums.squares + products @ gaps + self.alpha * norm), products)
+        weights, offsets = singles(exact, sums.counts / len(examples) - sums.mean @ exact)
+        return Linear(weights, offsets, features)

@@ -1,0 +1,92 @@
+"""The classifiers that an ensemble can name, and those that it takes by default."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import imshard.learn
+from imshard.errors import UsageError
+from imshard.learn.base import Estimator
+from imshard.learn.supervised.base import Classifier
+from imshard.learn.supervised.examples import Examples
+from imshard.learn.supervised.scorers import Mean, Saved, Scorer
+from imshard.settings import nearest
+
+Options = Mapping[str, Any]
+
+MEMBERS: dict[str, tuple[str, Options]] = {
+    "gaussian": ("GaussianBayes", {}),
+    "quadratic": ("GaussianBayes", {"covariance": "full"}),
+    "naive_bayes": ("NaiveBayes", {}),
+    "multinomial": ("NaiveBayes", {"distribution": "multinomial"}),
+    "bernoulli": ("NaiveBayes", {"distribution": "bernoulli"}),
+    "adaline": ("LeastSquares", {"kernel": "linear"}),
+    "polynomial": ("LeastSquares", {"kernel": "polynomial"}),
+    "least_squares": ("LeastSquares", {}),
+    "neighbours": ("NearestNeighbours", {}),
+    "parzen": ("ParzenWindows", {}),
+    "svm": ("SVM", {}),
+    "linear_svm": ("SVM", {"kernel": "linear"}),
+    "polynomial_svm": ("SVM", {"kernel": "polynomial"}),
+    "logistic": ("SVM", {"kernel": "linear", "loss": "logistic", "C": 100.0}),
+    "perceptron": ("SVM", {"kernel": "linear", "loss": "perceptron"}),
+    "network": ("MultilayerPerceptron", {}),
+    "forest": ("RandomForest", {}),
+    "glyph_tree": ("GlyphTree", {}),
+}
+"""Each name's class in `imshard.learn`, and where its settings differ from that class's defaults."""
+
+FEW_A_CLASS = 20
+BAGS, BAG_SHARE = 8, 0.63
+
+
+def default_members(count: int, classes: int) -> dict[str, Options]:
+    """Few examples call for smooth models. Very many call for those that learn in one pass or from a sample."""
+    if count < FEW_A_CLASS * classes:
+        return {"gaussian": {}, "least_squares": {}, "parzen": {}}
+    if count > 100_000:
+        return {"gaussian": {}, "least_squares": {"n_landmarks": 768}, "network": {"n_epochs": 5}}
+    # Support vector machines meet pair by pair, which many classes make slow.
+    return {"gaussian": {}, "svm" if classes <= 40 else "least_squares": {}, "network": {}}
+
+
+def create_members(chosen: Sequence[str] | Mapping[str, Options], seed: int) -> dict[str, Classifier]:
+    """Classifiers by name, with their settings checked."""
+    members = {}
+    for name in chosen:
+        if name not in MEMBERS:
+            raise UsageError(f"Unknown classifier '{name}'. {nearest(str(name), MEMBERS)}")
+        kind, preset = MEMBERS[name]
+        member = getattr(imshard.learn, kind)(**preset)
+        known, options = member.get_params(), (chosen[name] or {}) if isinstance(chosen, Mapping) else {}
+        for option in options:
+            if option not in known:
+                raise UsageError(f"The classifier '{name}' has no setting '{option}'. {nearest(option, known)}")
+        member.set_params(**({"random_state": seed} if "random_state" in known else {}) | dict(options))
+        member.check_settings()
+        members[name] = member if isinstance(member, Classifier) else Adapted(member)
+    return members
+
+
+class Adapted(Classifier):
+    """Any other estimator that has `predict_proba`, fitted on one worker."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
+
+    def learn(self, examples: Examples) -> Scorer:
+        return examples.map(_fit_adapted, [self.estimator], examples.positions(examples.capacity, 0))[0]
+
+
+def _fit_adapted(labels: Any, estimator: Any, rows: Any) -> Saved:
+    return Saved(type(estimator)(**estimator.get_params()).fit(rows, labels).to_arrays())
+
+
+class Bagged(Classifier):
+    """The mean score of fits to random parts of the rows, each as large as a bootstrap sample's distinct rows."""
+
+    def __init__(self, member: Classifier, seed: int) -> None:
+        self.member, self.seed = member, seed
+
+    def learn(self, examples: Examples) -> Scorer:
+        bags = (examples.positions(round(BAG_SHARE * len(examples)), self.seed + bag) for bag in range(BAGS))
+        return Mean([self.member.learn(examples.only(bag)) for bag in bags])

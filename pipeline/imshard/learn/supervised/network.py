@@ -1,0 +1,122 @@
+"""A multilayer perceptron, trained by back-propagation."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.errors import UsageError
+from imshard.learn.base import COUNT, NOT_NEGATIVE, SHARE
+from imshard.learn.supervised.base import POSITIVE, SEED, ProbabilisticClassifier, singles
+from imshard.learn.supervised.examples import Examples, assign_folds
+from imshard.learn.supervised.scorers import Centred, Linear, Network, Scorer
+from imshard.learn.supervised.solver import logistic
+
+BATCH = 256
+LEAST_STEPS = 300
+"""Small data gets smaller batches, so that the epochs hold about this many steps."""
+WATCHED_FROM = 1000
+"""With fewer rows, none can be spared to say when to stop."""
+
+
+class MultilayerPerceptron(ProbabilisticClassifier):
+    """Rectified layers under a softmax, fitted by stochastic gradient descent with momentum and weight decay.
+
+    The step falls along a cosine over `n_epochs`, and each input gets `noise` times the typical deviation. A twentieth
+    of the rows is watched: training stops after `patience` epochs with no gain there, and the best weights are kept.
+    It learns on one worker, from a sample of the rows if they exceed 2 ** 25 values.
+    """
+
+    rules = {  # noqa: RUF012
+        "hidden": (
+            lambda sizes: isinstance(sizes, Sequence) and all(isinstance(n, Integral) and int(n) > 0 for n in sizes),
+            "a list of layer sizes",
+        ),
+        "learning_rate": POSITIVE,
+        "momentum": SHARE,
+        "weight_decay": NOT_NEGATIVE,
+        "noise": NOT_NEGATIVE,
+        "n_epochs": COUNT,
+        "patience": COUNT,
+        "random_state": SEED,
+    }
+    memorises = False
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (512,),
+        *,
+        learning_rate: float = 0.1,
+        momentum: float = 0.9,
+        weight_decay: float = 5e-4,
+        noise: float = 0.3,
+        n_epochs: int = 10,
+        patience: int = 5,
+        random_state: int = 0,
+    ) -> None:
+        self.hidden, self.learning_rate, self.momentum = hidden, learning_rate, momentum
+        self.weight_decay, self.noise, self.n_epochs = weight_decay, noise, n_epochs
+        self.patience, self.random_state = patience, random_state
+
+    def learn(self, examples: Examples) -> Scorer:
+        return examples.map(_train, [self], examples.positions(examples.capacity, self.random_state))[0]
+
+
+def _train(labels: NDArray, settings: MultilayerPerceptron, rows: NDArray) -> Network:
+    origin = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    rows = (rows - origin).astype(np.float32, copy=False)
+    deviation = float(np.sqrt(np.vecdot(rows, rows).mean(dtype=np.float64) / rows.shape[1])) or 1.0
+    rows /= deviation
+    with np.errstate(over="ignore", invalid="ignore"):
+        first, *rest = _descend(rows, labels, settings)
+    if not all(np.isfinite(layer.weights).all() for layer in (first, *rest)):
+        raise UsageError(f"The network diverged. Lower its learning_rate from {settings.learning_rate}.")
+    return Network([Linear(first.weights / deviation, first.offsets, Centred(origin)), *rest])
+
+
+def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> list[Linear]:
+    random = np.random.default_rng(settings.random_state)
+    watched = assign_folds(labels, None, 0.05 * (len(rows) >= WATCHED_FROM), settings.random_state) >= 0
+    training = np.flatnonzero(~watched)
+    sizes = [rows.shape[1], *settings.hidden, int(labels.max()) + 1]
+    layers = [Linear(*singles(random.normal(0, n**-0.5, (n, m)), np.zeros(m))) for n, m in pairwise(sizes)]
+    values = [array for layer in layers for array in (layer.weights, layer.offsets)]
+    velocities = [np.zeros_like(array) for array in values]
+    size = int(np.clip(len(training) * settings.n_epochs // LEAST_STEPS, 4, BATCH))
+    steps, rate = max(1, len(training) // size), settings.learning_rate * size / BATCH
+    jitter = settings.noise * random.standard_normal((16 * BATCH, rows.shape[1]), np.float32)
+    best, least, waited = layers, np.inf, 0
+    for epoch in range(settings.n_epochs):
+        for step, batch in enumerate(np.array_split(random.permutation(training), steps)):
+            inputs = rows[batch] + jitter[random.integers(len(jitter), size=len(batch))]
+            pace = rate * float(1 + np.cos(np.pi * (epoch + step / steps) / settings.n_epochs)) / 2
+            for value, velocity, slope in zip(
+                values, velocities, gradients(layers, inputs, labels[batch]), strict=True
+            ):
+                velocity *= settings.momentum
+                velocity += slope
+                value *= 1 - pace * settings.weight_decay / max(1 - settings.momentum, 0.01)
+                value -= pace * velocity
+        if watched.any():
+            loss, waited = logistic(Network(layers).in_tiles(rows[watched]), labels[watched])[0], waited + 1
+            if loss < least:
+                best, least, waited = [Linear(each.weights.copy(), each.offsets.copy()) for each in layers], loss, 0
+            if waited >= settings.patience:
+                break
+    return best
+
+
+def gradients(layers: list[Linear], rows: NDArray, labels: NDArray) -> list[Any]:
+    """The mean cross-entropy's gradient in each layer's weights and then its offsets, first layer first."""
+    inputs = [rows]
+    for layer in layers[:-1]:
+        inputs.append(np.maximum(layer(inputs[-1]), 0))
+    error, slopes = logistic(layers[-1](inputs[-1]), labels)[1] / len(rows), []
+    for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
+        slopes += [error.sum(axis=0), values.T @ error]
+        if values is not rows:
+            error = (error @ layer.weights.T) * (values > 0)
+    return slopes[::-1]

@@ -1,0 +1,303 @@
+"""Fitted classifiers as frozen records of arrays, which are applied and stored without scikit-learn."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.learn.assign import squared_norms, tiles, unit_rows
+
+if TYPE_CHECKING:
+    from imshard.neighbours import VectorIndex
+
+UNSEEN = 0.01
+"""A class with no vote is unlikely, not impossible: all classes share this much more weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Calling one maps floating-point rows (n, width) to (n, columns): a score a class, unless it says otherwise.
+
+    A field is an array, a plain value, another scorer, or a list or dictionary of those.
+    """
+
+    kinds: ClassVar[dict[str, type["Scorer"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Scorer.kinds[cls.__name__] = cls
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        raise NotImplementedError
+
+    def in_tiles(self, rows: NDArray) -> NDArray:
+        """The same result, with little memory however many rows there are."""
+        return np.concatenate([self(rows[tile]) for tile in tiles(max(len(rows), 1), 512)])
+
+    def to_arrays(self) -> dict[str, NDArray]:
+        """Numeric arrays named `scorer.*`. The one called `scorer` is UTF-8 JSON that says how they fit together."""
+        arrays: dict[str, NDArray] = {}
+        outline = json.dumps(_outline(self, "scorer", arrays), default=np.generic.item)
+        return arrays | {"scorer": np.frombuffer(outline.encode(), np.uint8)}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, NDArray]) -> Any:
+        return _restore(json.loads(np.asarray(arrays["scorer"]).tobytes()), arrays)
+
+
+def _outline(value: Any, name: str, arrays: dict[str, NDArray]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, list):
+        return [_outline(each, f"{name}.{number}", arrays) for number, each in enumerate(value)]
+    if isinstance(value, Scorer | dict):
+        parts = value if isinstance(value, dict) else {each.name: getattr(value, each.name) for each in fields(value)}
+        outlined = {key: _outline(part, f"{name}.{key}", arrays) for key, part in parts.items()}
+        return {"kind": type(value).__name__, "parts": outlined}
+    return value
+
+
+def _restore(outline: Any, arrays: Mapping[str, NDArray]) -> Any:
+    if isinstance(outline, list):
+        return [_restore(each, arrays) for each in outline]
+    if not isinstance(outline, dict):
+        return outline
+    if "array" in outline:
+        return np.asarray(arrays[outline["array"]])
+    parts = {key: _restore(part, arrays) for key, part in outline["parts"].items()}
+    return parts if outline["kind"] == "dict" else Scorer.kinds[outline["kind"]](**parts)
+
+
+def log_softmax(scores: NDArray) -> NDArray:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def softmax(scores: NDArray) -> NDArray:
+    return np.exp(log_softmax(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Centred(Scorer):
+    """Features: the rows less an origin."""
+
+    origin: NDArray
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return rows - self.origin
+
+
+@dataclass(frozen=True, eq=False)
+class Above(Scorer):
+    """Features: 1 where a value exceeds the threshold, and otherwise 0."""
+
+    threshold: float
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return (rows > self.threshold).astype(rows.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Scorer):
+    """Features: likeness to each of the `landmarks`. Rows and landmarks are measured from `origin`."""
+
+    kind: str
+    gamma: float
+    degree: int
+    origin: NDArray
+    landmarks: NDArray
+
+    @cached_property
+    def _terms(self) -> NDArray:
+        """With two more columns on each side, one product gives the whole exponent."""
+        centred = self.landmarks - self.origin
+        if self.kind != "rbf":
+            return self.gamma * centred
+        return self.gamma * np.column_stack([2 * centred, -squared_norms(centred), -np.ones_like(centred[:, 0])])
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        rows = rows - self.origin
+        if self.kind == "rbf":
+            products = np.column_stack([rows, np.ones_like(rows[:, 0]), squared_norms(rows)]) @ self._terms.T
+            return np.exp(products, out=products)
+        products = rows @ self._terms.T
+        return products if self.kind == "linear" else (products + 1) ** self.degree
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Scorer):
+    """`weights` (features, classes) and `offsets` (classes,) over the rows, or over features of them."""
+
+    weights: NDArray
+    offsets: NDArray
+    features: Scorer | None = None
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return (self.features(rows) if self.features else rows) @ self.weights + self.offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic(Scorer):
+    """A Gaussian a class. `whiteners` is (classes, width, width), or (classes, width) for independent columns."""
+
+    means: NDArray
+    whiteners: NDArray
+    offsets: NDArray
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        whiten = np.matmul if self.whiteners.ndim == 3 else np.multiply
+        classes = zip(self.means, self.whiteners, strict=True)
+        return self.offsets - np.column_stack([squared_norms(whiten(rows - mean, by)) for mean, by in classes]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Duels(Scorer):
+    """A support vector machine for each pair of classes. A class scores its worst margin against any other.
+
+    The kernel's landmarks are sorted by class, which `starts` (classes + 1,) delimits. `weights` (landmarks, classes)
+    says how much each counts for its own class against each rival.
+    """
+
+    kernel: Kernel
+    starts: NDArray
+    weights: NDArray
+    offsets: NDArray
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        likeness, spans = self.kernel(rows), map(slice, self.starts[:-1], self.starts[1:])
+        support = np.stack([likeness[:, span] @ self.weights[span] for span in spans], axis=1)
+        margins = support - support.transpose(0, 2, 1) + self.offsets
+        return margins.min(axis=2, where=~np.eye(len(self.offsets), dtype=bool), initial=np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Scorer):
+    """Linear layers with rectifiers between them."""
+
+    layers: list[Linear]
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        for layer in self.layers[:-1]:
+            rows = np.maximum(layer(rows), 0)
+        return self.layers[-1](rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Scorer):
+    """The log share of trees that vote for each class. At a leaf, `columns` holds -1 - class."""
+
+    roots: NDArray
+    columns: NDArray
+    thresholds: NDArray
+    children: NDArray
+    classes: int
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        values, nodes = rows.astype(np.float32), np.tile(self.roots, len(rows))
+        moving = np.flatnonzero(self.columns[nodes] >= 0)
+        while len(moving):
+            here = nodes[moving]
+            right = values[moving // len(self.roots), self.columns[here]] > self.thresholds[here]
+            nodes[moving] = self.children[here, right.view(np.uint8)]
+            moving = moving[self.columns[nodes[moving]] >= 0]
+        votes = -1 - self.columns[nodes].reshape(len(rows), -1)
+        return _log_shares(votes, np.ones(votes.shape), self.classes).astype(rows.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class OnSphere(Scorer):
+    """Features: unit rows that keep near rows near, made by looking at the data from a `height` above its origin."""
+
+    origin: NDArray
+    height: float
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return unit_rows(np.column_stack([rows - self.origin, np.full(len(rows), self.height, rows.dtype)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Scorer):
+    """The log share of the `k` nearest examples' votes. With a `bandwidth`, each is weighted by a Gaussian window."""
+
+    sphere: OnSphere
+    index: dict[str, NDArray]
+    vectors: NDArray
+    labels: NDArray
+    classes: int
+    k: int
+    bandwidth: float | None
+
+    @cached_property
+    def _index(self) -> "VectorIndex":
+        from imshard.neighbours import VectorIndex
+
+        return VectorIndex.from_arrays(self.index, self.vectors, self.labels)
+
+    def nearest(self, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """The labels of each row's nearest examples and their squared distances, both (n, k)."""
+        rows = self.sphere(rows)
+        found = self._index.search_rows(rows, self.k)[0]
+        return self.labels[found], squared_norms(self.vectors[found] - rows[:, None])
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        labels, distances = self.nearest(rows)
+        if self.bandwidth is None:  # A tie goes to the class that has the nearest example.
+            weights = np.broadcast_to(1 + 1e-3 * 0.5 ** np.arange(labels.shape[1]), labels.shape)
+        else:
+            weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * self.bandwidth**2))
+        return _log_shares(labels, weights, self.classes).astype(rows.dtype)
+
+
+def _log_shares(votes: NDArray, weights: NDArray, classes: int) -> NDArray:
+    cells = votes + classes * np.arange(len(votes))[:, None]
+    sums = np.bincount(cells.ravel(), weights.ravel(), len(votes) * classes).reshape(-1, classes)
+    return log_softmax(np.log(sums + UNSEEN * sums.sum(axis=1, keepdims=True) / classes))
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(Scorer):
+    """The log probabilities of an estimator, given its `to_arrays`. This one does load scikit-learn."""
+
+    arrays: dict[str, NDArray]
+
+    @cached_property
+    def _estimator(self) -> Any:
+        from imshard.learn.base import Estimator
+
+        return Estimator.from_arrays({name: array.copy() for name, array in self.arrays.items()})
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        shares = self._estimator.predict_proba(rows)
+        return np.log(shares + UNSEEN / shares.shape[1]).astype(rows.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(Scorer):
+    members: list[Scorer]
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return np.mean([member(rows) for member in self.members], axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Scorer):
+    """Log probabilities from the members' weighted scores: of their sum, or if they `vote` of each, then averaged."""
+
+    members: list[Scorer]
+    weights: list[float]
+    vote: bool = False
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return blend(np.stack([member(rows) for member in self.members]), self.weights, vote=self.vote)
+
+
+def blend(scores: NDArray, weights: Any, *, vote: bool) -> NDArray:
+    """What a `Blend` makes of its members' scores, (members, n, classes)."""
+    weighted = scores * np.asarray(weights, scores.dtype)[:, None, None]
+    if not vote:
+        return log_softmax(weighted.sum(axis=0))
+    return np.logaddexp.reduce(log_softmax(weighted), axis=0) - float(np.log(len(scores)))
