@@ -1,0 +1,74 @@
+"""Read the lines of one page."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from imshard.recognition.text.decoding import Reading, decode
+from imshard.recognition.text.model import TextModel
+from imshard.recognition.text.page import Grey, Page, prepare_page
+from imshard.recognition.text.phrases import Phrase, find_phrases
+from imshard.recognition.text.regions import stable_regions
+
+_SURE, _DOUBTFUL = -0.3, -1.3
+_CAPITALS_TO_SMALL = 1.38
+
+
+class Line(NamedTuple):
+    text: str
+    box: tuple[int, int, int, int]
+    """x, y, width and height, in the picture's pixels."""
+
+
+def read_lines(grey: Grey, model: TextModel) -> list[Line]:
+    """The lines of a (height, width) picture, from the top. Phrases on one baseline make one line, however far apart."""
+    page = prepare_page(grey)
+    read = [_read(phrase, page, model) for phrase in find_phrases(stable_regions(page.ink), page.letter_height)]
+    rows: list[list[tuple[Phrase, Reading]]] = []
+    for phrase, reading in sorted(read, key=lambda each: each[0].foot):
+        if _is_text(reading):
+            if not (rows and _is_beside(phrase, [other for other, _ in rows[-1]])):
+                rows.append([])
+            rows[-1].append((phrase, reading))
+    return [
+        Line(
+            " ".join(reading.text for _, reading in sorted(row, key=lambda each: each[0].left)),
+            _box([phrase for phrase, _ in row], page, grey.shape),
+        )
+        for row in rows
+    ]
+
+
+def _read(phrase: Phrase, page: Page, model: TextModel) -> tuple[Phrase, Reading]:
+    """A short phrase may have no tall letter to measure, so a doubtful one is also tried as small letters."""
+    reading = decode(phrase.strip(page.ink), model)
+    if reading.confidence > _SURE or phrase.right - phrase.left > 30 * phrase.height:
+        return phrase, reading
+    taller = replace(phrase, height=phrase.height * _CAPITALS_TO_SMALL)
+    second = decode(taller.strip(page.ink), model)
+    return (taller, second) if second.confidence > 0.6 * reading.confidence else (phrase, reading)
+
+
+def _is_text(reading: Reading) -> bool:
+    """Stamps, handwriting and dirt are read with little confidence. The fewer the letters, the more is asked."""
+    letters = sum(character.isalnum() or not character.isascii() for character in reading.text)
+    return letters > 0 and reading.confidence > _DOUBTFUL * min(1.5, 0.5 + letters / 6)
+
+
+def _is_beside(phrase: Phrase, row: list[Phrase]) -> bool:
+    nearest = min(row, key=lambda other: abs(other.left + other.right - phrase.left - phrase.right))
+    shared = nearest.foot - max(phrase.foot - phrase.height, nearest.foot - nearest.height)
+    return shared > 0.4 * min(phrase.height, nearest.height)
+
+
+def _box(phrases: list[Phrase], page: Page, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    corners = [
+        (across, phrase.baseline(across) + rise * phrase.height, 1)
+        for phrase in phrases
+        for across in (phrase.left, phrase.right)
+        for rise in (-1.1, 0.3)
+    ]
+    places = np.clip(np.array(corners) @ page.to_picture.T, 0, shape[::-1])
+    (left, top), (right, bottom) = np.floor(places.min(axis=0)), np.ceil(places.max(axis=0))
+    return int(left), int(top), int(right - left), int(bottom - top)

@@ -1,0 +1,119 @@
+"""Turn a picture into level ink: even the lighting, settle the polarity, undo the skew and erase ruled lines."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.recognition.text.regions import Boxes, regions_at
+
+Grey = NDArray[np.uint8]
+
+SMALLEST = 6
+"""Regions that are fewer pixels tall are dots or dirt."""
+
+_LARGEST = 30
+_MOST_SKEW = 30.0
+_FAINTEST = 40
+
+
+class Page(NamedTuple):
+    ink: Grey
+    """0 on the paper and about 255 on the darkest print."""
+    letter_height: float
+    to_picture: NDArray[np.float64]
+    """The (2, 3) affine map from places in `ink` to places in the picture."""
+
+
+def prepare_page(grey: Grey) -> Page:
+    """The page with its lines level, and reduced if its letters are larger than reading needs."""
+    ink = _ink(np.invert(grey) if _is_light_on_dark(grey) else grey)
+    boxes = regions_at(ink, 100)
+    boxes = boxes[boxes[:, 3] - boxes[:, 1] >= SMALLEST]
+    if not len(boxes):
+        return Page(ink, SMALLEST, np.eye(2, 3))
+    heights = boxes[:, 3] - boxes[:, 1]
+    weights = np.minimum(boxes[:, 2] - boxes[:, 0], heights)
+    height = float(np.quantile(heights, 0.5, weights=weights, method="inverted_cdf"))
+    angle = _skew(boxes[(heights > 0.6 * height) & (heights < 2 * height)], height)
+    shrink = max(1, min(int(height / _LARGEST * 1.5), *ink.shape))
+    if shrink > 1:
+        ink = np.asarray(cv2.resize(ink, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA))
+    ink, back = _turn(ink, angle) if abs(angle) > 0.6 else (ink, np.eye(2, 3))
+    return Page(_without_rules(ink, height / shrink), height / shrink, back * shrink)
+
+
+def _is_light_on_dark(grey: Grey) -> bool:
+    """Print is the minority that lies far from its surroundings' median."""
+    step = max(1, min(grey.shape) // 150)
+    sparse = np.ascontiguousarray(grey[::step, ::step])
+    mirrored = cv2.copyMakeBorder(sparse, 30, 30, 30, 30, cv2.BORDER_REFLECT)
+    contrast = sparse.astype(np.float32) - cv2.medianBlur(mirrored, 61)[30:-30, 30:-30]
+    return bool(np.sum(contrast * np.abs(contrast)) > 0)
+
+
+def _ink(grey: Grey) -> Grey:
+    """How much darker each pixel is than the paper around it."""
+    coarse = cv2.resize(grey, (-(-grey.shape[1] // 4), -(-grey.shape[0] // 4)), interpolation=cv2.INTER_AREA)
+    side = max(13, min(coarse.shape) // 12) | 1
+    paper = cv2.blur(cv2.morphologyEx(coarse, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)), (3, 3))
+    ink = np.invert(cv2.divide(grey, cv2.resize(paper, grey.shape[::-1]), scale=255))
+    sparse = ink[::2, ::2]
+    printed = sparse[sparse > max(cv2.threshold(sparse, 0, 255, cv2.THRESH_OTSU)[0], _FAINTEST / 2)]
+    darkest = max(np.quantile(printed, 0.8), _FAINTEST) if printed.size else 255
+    ink = np.asarray(cv2.convertScaleAbs(ink, alpha=255 / darkest), np.uint8)
+    _reverse_banners(grey, ink)
+    return ink
+
+
+def _reverse_banners(grey: Grey, ink: Grey) -> None:
+    """In each dark rectangle with light print on it, make the print the ink."""
+    dark = cv2.threshold(grey, cv2.threshold(grey[::3, ::3], 0, 1, cv2.THRESH_OTSU)[0], 1, cv2.THRESH_BINARY_INV)[1]
+    outlines, _ = cv2.findContours(dark, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    for outline in outlines:
+        left, top, width, height = cv2.boundingRect(outline)
+        if height < 2 * SMALLEST or width < 2 * height or width * height < 1000:
+            continue
+        place = np.s_[top : top + height, left : left + width]
+        inside = cv2.drawContours(np.zeros((height, width), np.uint8), [outline], 0, 1, -1, offset=(-left, -top)) > 0
+        boxlike = cv2.contourArea(outline) > 0.93 * np.prod(cv2.minAreaRect(outline)[1])
+        if boxlike and 0.6 < dark[place][inside].mean() < 0.995:
+            ground, lightest = np.quantile(grey[place][inside], (0.4, 1))
+            ink[place][inside] = np.interp(grey[place][inside], (ground, lightest), (0, 255))
+            cv2.drawContours(ink, [outline], 0, 0, 4)
+
+
+def _skew(boxes: Boxes, height: float) -> float:
+    """The angle, in degrees, at which the letters' feet fall into the sharpest rows."""
+    if len(boxes) < 5:
+        return 0.0
+    across, feet = (boxes[:, 0] + boxes[:, 2]) / 2, boxes[:, 3]
+
+    def sharpness(angle: float) -> float:
+        rows = (feet * np.cos(np.radians(angle)) - across * np.sin(np.radians(angle))) * 12 / height
+        counts = np.convolve(np.bincount((rows - rows.min()).astype(np.intp)), (1, 2, 3, 2, 1))
+        return float(counts @ counts) * (1 - 0.002 * abs(angle))
+
+    rough = max(np.arange(-_MOST_SKEW, _MOST_SKEW + 0.1, 0.5), key=sharpness)
+    return float(max(rough + np.arange(-4, 5) / 10, key=sharpness))
+
+
+def _turn(ink: Grey, angle: float) -> tuple[Grey, NDArray[np.float64]]:
+    """The whole of the ink turned level, and the map back."""
+    turn = cv2.getRotationMatrix2D((0, 0), angle, 1)
+    corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * ink.shape[::-1] @ turn[:, :2].T
+    turn[:, 2] = -corners.min(axis=0)
+    size = np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
+    turned = cv2.warpAffine(ink, turn, size, flags=cv2.INTER_CUBIC)
+    return np.asarray(turned, np.uint8), np.asarray(cv2.invertAffineTransform(turn), np.float64)
+
+
+def _without_rules(ink: Grey, height: float) -> Grey:
+    """Erase underlines and the borders of tables, which would join the letters that touch them."""
+    for length, spread in (((1, int(5 * height) | 1), (3, 1)), ((int(6 * height) | 1, 1), (1, 3))):
+        rules = cv2.erode(ink, np.ones(length, np.uint8), borderValue=0)
+        if rules.max() > _FAINTEST:
+            rules = cv2.dilate(rules, np.ones(np.maximum(length, spread), np.uint8))
+            ink = np.where(rules > _FAINTEST, np.uint8(0), ink)
+    return ink

@@ -1,0 +1,58 @@
+"""Character candidates, as maximally stable extremal regions (Matas, Chum, Urban and Pajdla, 2002).
+
+Regions are taken at a few levels of ink instead of all 256, which finds print as well in a fraction of the time.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Boxes = NDArray[np.float64]
+"""(n, 4): left, top, right and bottom, in pixels."""
+
+_LEVELS = (176, 128, 88, 56)
+"""From the darkest cores to the faintest outlines."""
+
+
+def stable_regions(ink: NDArray[np.uint8]) -> Boxes:
+    """The boxes of regions that change least with the level. Of nested regions only the steadier stay."""
+    pixels = np.flatnonzero(ink > _LEVELS[-1])
+    levels = [_regions(ink, level, pixels) for level in _LEVELS]
+    owners, boxes, areas = levels[0]
+    kept, changes, holders = boxes[:0], np.empty(0), np.empty(0, np.intp)
+    for number, (owners, boxes, areas) in enumerate(levels):
+        outer_owners, _, outer_areas = levels[min(number + 1, len(levels) - 1)]
+        parents = np.zeros(len(areas), np.intp)
+        parents[owners] = outer_owners
+        # The last level has none beyond it. Its regions count only where no darker level has any.
+        change = outer_areas[parents] / areas - 1 if number + 1 < len(levels) else np.full(len(areas), 1e9)
+        steadiest, tallest = np.full(len(areas), np.inf), np.zeros(len(areas))
+        heights = kept[:, 3] - kept[:, 1]
+        np.minimum.at(steadiest, holders, changes)
+        np.maximum.at(tallest, holders, heights)
+        # A steady region that is much taller than steady ones inside it is two lines run together.
+        wins = (change < steadiest) & ((boxes[:, 3] - boxes[:, 1] < 1.7 * tallest) | (steadiest > 0.5))
+        wins[0] = False
+        stay = ~wins[holders]
+        kept, changes = np.vstack([kept[stay], boxes[wins]]), np.concatenate([changes[stay], change[wins]])
+        holders = parents[np.concatenate([holders[stay], np.flatnonzero(wins)])]
+    return kept
+
+
+def regions_at(ink: NDArray[np.uint8], level: int) -> Boxes:
+    """The boxes of the connected regions of ink above one level."""
+    return _regions(ink, level, np.flatnonzero(ink > level))[1][1:]
+
+
+def _regions(ink: NDArray[np.uint8], level: int, pixels: NDArray[np.intp]) -> tuple[NDArray, Boxes, NDArray]:
+    """The region of each of the flat `pixels`, and each region's box and area. Region 0 is the paper.
+
+    Measuring only the inked pixels is several times quicker than OpenCV's statistics of the whole page.
+    """
+    count, labels = cv2.connectedComponents((ink > level).view(np.uint8))
+    owners = labels.ravel()[pixels].astype(np.intp)
+    rows, columns = np.divmod(pixels, ink.shape[1])
+    sides = np.full((4, count), max(ink.shape))
+    for side, values in zip(sides, (columns, rows, -columns - 1, -rows - 1), strict=True):
+        np.minimum.at(side, owners, values)
+    return owners, np.abs(sides.T).astype(np.float64), np.bincount(owners, minlength=count).clip(1)

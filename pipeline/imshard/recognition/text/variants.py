@@ -1,0 +1,45 @@
+"""Common styles of sans-serif type that the shipped fonts lack, made by reshaping their glyphs."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard.recognition.text.fonts import SCALE, Face
+from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT
+
+_ROWS, _FOOT, _TALL = SCALE * HEIGHT, SCALE * BASELINE, SCALE * CAPITAL
+_ROUND = "0235689BCDGOPQRSUabcdegopqsu"
+
+
+def variants(face: Face) -> list[Face]:
+    """None, unless the face is upright and has no serifs, so that its H begins with a full stem."""
+    plain = np.count_nonzero(face["H"].ink[:, 1] > 128) > 0.8 * _TALL
+    return [_till(face), _geometric(face)] if plain else []
+
+
+def _geometric(face: Face) -> Face:
+    """The face with a one-storey a, and a t without a tail."""
+    waist = np.flatnonzero(face["x"].ink.any(axis=1))[0]
+    bowl, cross = face["d"].ink.copy(), face["t"].ink.copy()
+    bowl[: waist - 1] = 0
+    cross[_FOOT - _TALL // 3 : _FOOT] = cross[_FOOT - _TALL // 3]
+    cross[_FOOT:] = 0
+    return face | {"a": face["d"]._replace(ink=bowl), "t": face["t"]._replace(ink=cross)}
+
+
+def _till(face: Face) -> Face:
+    """The face with the squared bowls and slashed zero of a till's printer."""
+    squared = face | {name: face[name]._replace(ink=_square(face[name].ink)) for name in _ROUND if name in face}
+    zero = squared.get("0", squared["O"])
+    ink, width = zero.ink.copy(), zero.ink.shape[1]
+    cv2.line(ink, (2, _FOOT - _TALL // 4), (width - 3, _FOOT - 3 * _TALL // 4), 255, 3, cv2.LINE_AA)
+    return squared | {"0": zero._replace(ink=ink)}
+
+
+def _square(ink: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    rows = np.flatnonzero(ink.any(axis=1))
+    middle, half, half_width = (rows[0] + rows[-1]) / 2, (rows[-1] - rows[0] + 1) / 2, (ink.shape[1] - 1) / 2
+    down, right = np.meshgrid((np.arange(_ROWS) - middle) / half, np.linspace(-1, 1, ink.shape[1]), indexing="ij")
+    from_x = half_width * (1 + right * (1 - 0.17 * np.minimum(down**2, 1) ** 1.5))
+    from_y = middle + half * down * (1 - 0.1 * right**2 * (np.abs(down) <= 1))
+    return np.asarray(cv2.remap(ink, from_x.astype(np.float32), from_y.astype(np.float32), cv2.INTER_LINEAR), np.uint8)
