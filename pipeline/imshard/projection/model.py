@@ -34,7 +34,7 @@ def likeness(coordinates: Floats, examples: Floats) -> Floats:
 class Projection:
     """Features are centred, scaled and turned onto principal axes. A teacher's lesson then bends the result.
 
-    Every array is float32. Without a lesson, `examples`, `answers` and `blend` have no rows.
+    Every array is float32. Without a lesson, `examples` and `answers` have no rows; nor has `blend`, without labels.
     """
 
     mean: Floats
@@ -54,7 +54,7 @@ class Projection:
     answers: Floats
     """(sample, dimensions) what likeness to each example adds to a vector."""
     blend: Floats
-    """(dimensions, dimensions) maps an untaught vector to its part in the taught one."""
+    """(dimensions, dimensions) maps an untaught vector to its part in the one that a lesson or labels have bent."""
 
     @property
     def dimensions(self) -> int:
@@ -109,6 +109,8 @@ class Projection:
         vectors[:, : len(self.gains)] += coordinates[:, : len(self.gains)] * self.gains
         if len(self.examples):
             vectors = unit_rows(vectors) @ self.blend + likeness(coordinates, self.examples) @ self.answers
+        elif len(self.blend):
+            vectors = vectors @ self.blend
         return unit_rows(vectors)
 
     def _residual(self, scaled: Floats) -> Floats:

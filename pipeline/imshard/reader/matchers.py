@@ -40,7 +40,7 @@ class Matcher(ABC):
 
     @abstractmethod
     def trials(self, places: Places, people: NDArray[np.int64]) -> tuple[Trials, dict[str, float]]:
-        """Distances between stored images, with `rank_one` and any other figures that come of them."""
+        """Distances between stored images, with `top_match` and any other figures that come of them."""
 
     def require_threshold(self) -> float:
         if (threshold := self.threshold(1)) is None:
@@ -100,7 +100,7 @@ class IrisMatcher(Matcher):
         unrotated = Trials.among(self._hamming.distances(codes, codes, turn=0), people).impostor
         np.fill_diagonal(distances, np.inf)
         hits = (people[distances.argmin(axis=1)] == people)[np.bincount(people)[people] > 1]
-        figures = {"rank_one": float(hits.mean()), "impostor_mean_unrotated": float(unrotated.mean())}
+        figures = {"top_match": float(hits.mean()), "impostor_mean_unrotated": float(unrotated.mean())}
         return Trials.among(distances, people), figures
 
     def _stored(self, places: Places) -> NDArray[np.uint8]:
@@ -130,4 +130,4 @@ class FaceMatcher(Matcher):
         state = self.state
         features = Selection.of(state.store, state.segments, [each.key for each in state.manifest.projected], places)()
         fit = Fitter.of(state.manifest, state.config)
-        return faces.unseen_trials(features, people, fit), {"rank_one": faces.unseen_rank_one(features, people, fit)}
+        return faces.unseen_trials(features, people, fit), {"top_match": faces.unseen_rank_one(features, people, fit)}

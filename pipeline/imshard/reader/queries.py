@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,11 @@ from imshard.images.tones import to_display
 from imshard.locations import absolute
 from imshard.projection import Projection
 from imshard.reader.state import State
+from imshard.store.records import Described
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 ImageLike = Any
 """A path or URL, a stored image's id, a file's bytes, a Pillow image, an array of pixels, or a 1-D vector."""
@@ -35,6 +39,29 @@ class Query:
     """An image, or its unit vector."""
     optional: bool = False
     """Whether it was found in a folder, where one bad file should not stop the rest."""
+    place: int | None = None
+    """Where it is in the store, if it was named by its id."""
+
+
+def each_usable(queries: Sequence[Query], work: Callable[[Query], Result]) -> list[tuple[str, Result]]:
+    """Each query's name and result. An optional one whose image is of no use is logged and left out."""
+    usable = []
+    for query in queries:
+        try:
+            usable.append((query.name, work(query)))
+        except ImageError as error:
+            if not query.optional:
+                raise
+            log.warning("%s", error)
+    return usable
+
+
+@contextmanager
+def _naming(query: Query) -> Iterator[None]:
+    try:
+        yield
+    except ImageError as error:
+        raise ImageError(f"Cannot use {query.name} as a query: {error}.", error.status) from None
 
 
 class Embedder:
@@ -61,32 +88,38 @@ class Embedder:
     def picture(self, query: Query) -> Picture:
         if isinstance(query.content, np.ndarray):
             raise UsageError(f"{query.name} is a vector or an id, and a picture is needed here.")
-        try:
+        with _naming(query):
             return Picture(query.content, max_pixels=self.limits.max_pixels)
-        except ImageError as error:
-            raise ImageError(f"Cannot use {query.name} as a query: {error}.", error.status) from None
+
+    def prepare(self, query: Query, descriptors: Sequence[Descriptor]) -> list[NDArray[Any]]:
+        """Each descriptor's input."""
+        picture = self.picture(query)
+        with _naming(query):
+            return [descriptor.prepare(picture) for descriptor in descriptors]
+
+    def descriptor(self, described: Described) -> Descriptor:
+        """One of the store's, provided that it still gives the features that were stored."""
+        descriptor = create_descriptor(described.name, described.options)
+        if features_key(described.name, descriptor) != described.key:
+            raise UsageError(
+                f"The store was built by another version of '{described.name}'. Run `imshard index` to update it."
+            )
+        return descriptor
 
     def embed(self, queries: Sequence[Query]) -> tuple[list[str], NDArray[np.float32]]:
         """The names of the usable queries, and their (n, dimensions) unit vectors."""
-        usable: list[tuple[str, Any]] = []
-        for query in queries:
-            try:
-                usable.append(
-                    (
-                        query.name,
-                        query.content if isinstance(query.content, np.ndarray) else self._views(self.picture(query)),
-                    )
-                )
-            except ImageError as error:
-                if not query.optional:
-                    raise
-                log.warning("%s", error)
+        usable: list[tuple[str, Any]] = each_usable(
+            queries,
+            lambda query: (
+                query.content if isinstance(query.content, np.ndarray) else self.prepare(query, self._descriptors)
+            ),
+        )
         described = iter(self._vectors([views for _, views in usable if isinstance(views, list)]))
         vectors = [next(described) if isinstance(each, list) else each for _, each in usable]
         return [name for name, _ in usable], np.array(vectors, np.float32).reshape(len(usable), self.dimensions)
 
     def embed_picture(self, picture: Picture) -> NDArray[np.float32]:
-        return np.asarray(self._vectors([self._views(picture)])[0])
+        return np.asarray(self._vectors([[descriptor.prepare(picture) for descriptor in self._descriptors]])[0])
 
     @cached_property
     def dimensions(self) -> int:
@@ -98,20 +131,11 @@ class Embedder:
     def _descriptors(self) -> list[Descriptor]:
         if self._given:
             raise UsageError("This store holds given vectors. Search it by a vector, or by a stored path or id.")
-        descriptors = [create_descriptor(each.name, each.options) for each in self._state.manifest.projected]
-        for descriptor, each in zip(descriptors, self._state.manifest.projected, strict=True):
-            if features_key(each.name, descriptor) != each.key:
-                raise UsageError(
-                    f"The store was built by another version of '{each.name}'. Run `imshard index` to update it."
-                )
-        return descriptors
+        return [self.descriptor(each) for each in self._state.manifest.projected]
 
     @cached_property
     def _projection(self) -> Projection:
         return Projection.from_arrays(self._state.store.read_arrays(self._state.model("projection").arrays))
-
-    def _views(self, picture: Picture) -> list[NDArray[np.uint8]]:
-        return [descriptor.prepare(picture) for descriptor in self._descriptors]
 
     def _vectors(self, views: list[list[NDArray[np.uint8]]]) -> NDArray[np.float32]:
         if not views:
@@ -125,7 +149,11 @@ class Embedder:
 
     def _stored(self, image: int | str | os.PathLike[str]) -> Query:
         places, index = np.array([self._state.require(image)]), self._state.index
-        return Query(self._state.names_at(places)[1][0], _unit(index.vectors(index.positions_of(places))[0]))
+        return Query(
+            self._state.names_at(places)[1][0],
+            _unit(index.vectors(index.positions_of(places))[0]),
+            place=int(places[0]),
+        )
 
     def _named(self, image: str | os.PathLike[str]) -> Iterator[Query]:
         text = os.fspath(image)

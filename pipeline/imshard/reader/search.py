@@ -4,17 +4,20 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.reader.index import use_one_thread
-from imshard.reader.queries import Embedder, Query
+from imshard.reader.matchers import IrisMatcher, Matcher, matcher_of
+from imshard.reader.queries import Embedder, Query, each_usable
 from imshard.reader.state import State
 from imshard.retrieval.rerank import candidate_count, rerank
 
@@ -46,14 +49,37 @@ class Search:
     exact: bool = False
     rerank: bool = True
     allowed: list[Any] | None = None
+    false_match_rate: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.k, int | np.integer) or self.k < 1:
             raise UsageError(f"k must be a whole number of at least 1, not {self.k!r}.")
 
     def answer(self, queries: Iterator[Query]) -> Iterator[pa.Table]:
-        """A table of results for each batch of queries, in order."""
-        return in_parallel(self._answer_batch, iter(lambda: list(islice(queries, _QUERIES_AT_ONCE)), []))
+        """A table of results for each batch, in order. Identities add `distance`, `threshold` and `match`."""
+        matcher = matcher_of(self.state, self.embedder, self.false_match_rate)
+        work = partial(self._identify, matcher, self._gallery()) if matcher else self._answer_batch
+        return in_parallel(work, iter(lambda: list(islice(queries, _QUERIES_AT_ONCE)), []))
+
+    def _gallery(self) -> NDArray[np.int64]:
+        """The places that a search may return."""
+        if not self.allowed or self.allowed[0] is None:
+            return self.state.places
+        tiers = zip(self.state.manifest.tiers, self.allowed, strict=True)
+        return np.concatenate([self.state.store.map_array(tier.places)[chosen.rows] for tier, chosen in tiers])
+
+    def _identify(self, matcher: Matcher, gallery: NDArray[np.int64], queries: list[Query]) -> pa.Table:
+        """Never re-ranked: a threshold holds only for the plain distance, which is 1 less the similarity."""
+        if isinstance(matcher, IrisMatcher):
+            usable = each_usable(queries, matcher.encode)
+            found = matcher.nearest([code for _, code in usable], gallery, self.k)
+            table = self.table([name for name, _ in usable], [(places, 1 - distances) for places, distances in found])
+        else:
+            table = replace(self, rerank=False)._answer_batch(queries)
+        distances = pa.array(np.maximum(1 - table["similarity"].to_numpy(), 0))
+        thresholds = pa.repeat(pa.scalar(matcher.threshold(len(gallery)), pa.float32()), len(table))
+        table = table.append_column("distance", distances).append_column("threshold", thresholds)
+        return table.append_column("match", pc.less(distances, thresholds))
 
     def _answer_batch(self, queries: list[Query]) -> pa.Table:
         names, vectors = self.embedder.embed(queries)

@@ -1,23 +1,20 @@
 """Project: turn each image's features into one unit vector, fitting the projection when that is due."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.features import create_descriptor
 from imshard.projection import Projection
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.recipes import is_given
+from imshard.stages.supervision import Supervision
 from imshard.stages.teaching import learn_lesson
 from imshard.store.files import Store
 from imshard.store.records import Array, Manifest, Model, Segment, fingerprint
 from imshard.store.rows import VECTORS, read_rows
 from imshard.store.selection import Selection, blocks_of, sample_places
-
-if TYPE_CHECKING:
-    from imshard.projection import Block
 
 PROJECTION = "projection"
 _ROWS_A_BLOCK = 2048
@@ -30,12 +27,15 @@ def project(job: Job, draft: Draft) -> Draft:
     if not draft.manifest.indexed:
         return draft.with_manifest(models={}, lessons=())
     reason = refit_reason(job, draft.manifest, draft.summary.added + draft.summary.changed)
+    supervision = Supervision.of(job, draft.manifest)
+    if reason is None and supervision and supervision.key != draft.manifest.models[PROJECTION].facts.get("labels"):
+        reason = "labels"
     if reason is None:
         draft = _apply(job, draft, fitted=False)
         reason = "drift" if _has_drifted(job, draft.manifest.models[PROJECTION]) else None
     if reason is None:
         return draft
-    draft = _fit(job, draft.without_parts(VECTORS))
+    draft = _fit(job, draft.without_parts(VECTORS), supervision)
     return _apply(job, draft.replace(summary=draft.summary.replace(refit=reason)), fitted=True)
 
 
@@ -49,6 +49,8 @@ def refit_reason(job: Job, manifest: Manifest, arriving: int) -> str | None:
     if job.request.refit:
         return "requested"
     if model.facts["added"] + arriving > job.config.refit.growth * model.facts["images"]:
+        return "growth"
+    if arriving and model.facts.get("impostors", True) is None:  # There were too few faces to set a threshold.
         return "growth"
     return None
 
@@ -65,14 +67,14 @@ def _has_drifted(job: Job, model: Model) -> bool:
     return bool(enough and facts["added_residual"] > (1 + job.config.refit.drift) * facts["residual"] + 0.01)
 
 
-def _fit(job: Job, draft: Draft) -> Draft:
+def _fit(job: Job, draft: Draft, supervision: Supervision | None) -> Draft:
     """Fitting starts a new space, which `epoch` names. Whatever was built in the old one is then built again."""
     manifest, config = draft.manifest, job.config
     facts: dict[str, Any] = {"images": manifest.indexed, "added": 0, "residual": 0.0, "added_residual": 0.0}
     arrays = {}
     if not is_given(manifest.descriptors):
         from imshard.learn.blocks import RowBlocks
-        from imshard.projection import fit_projection
+        from imshard.projection.fitter import Fitter
 
         draft, lesson = learn_lesson(job, draft)
         names = [each.key for each in manifest.projected]
@@ -80,24 +82,13 @@ def _fit(job: Job, draft: Draft) -> Draft:
         loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
         rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
         with job.progress("Fitting the projection", None):
-            options: dict[str, Any] = {
-                "dimensions": config.projection.dimensions,
-                "seed": config.seed,
-                "lesson": lesson,
-            }
-            projection = fit_projection(rows, _blocks(manifest), settings=config.projection, **options)
+            fitter = Fitter.of(manifest, config.recorded())
+            projection = fitter.fit(rows, supervision.examples() if supervision else None, lesson)
+            facts |= supervision.facts(fitter) if supervision else {}
         arrays = job.store.write_arrays(job.folder("models"), projection.arrays())
         facts |= {"explained": round(float(projection.explained.sum()), 4), "taught": len(lesson[0]) if lesson else 0}
     model = Model(key=_key(job, manifest), arrays=arrays, facts=facts | {"epoch": job.folder("")[1:]})
     return draft.with_manifest(models=draft.manifest.models | {PROJECTION: model})
-
-
-def _blocks(manifest: Manifest) -> list["Block"]:
-    from imshard.projection import Block
-
-    arrays = next(segment.arrays for segment in manifest.segments if segment.indexed)
-    descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.projected}
-    return [Block(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items()]
 
 
 def epoch_of(manifest: Manifest) -> str:

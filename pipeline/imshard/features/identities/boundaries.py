@@ -19,6 +19,7 @@ NO_IRIS = "no_iris"
 """The status of an image with no usable iris."""
 
 _SEARCH_SIDE = 400
+_LEAST_PUPIL = 4.5
 _CANDIDATES = 4
 _STEP = 0.015
 """Between samples along a ray, as a share of the radius."""
@@ -67,14 +68,14 @@ def find_boundaries(grey: Pixels) -> Boundaries:
     plain = cv2.medianBlur(small, 5)
     tones = cv2.GaussianBlur(log_tones(plain), (0, 0), 0.8)
     pupils = [_pupil_edge(tones, patch) for patch in _dark_discs(plain)]
-    pupils = [(rise, pupil) for rise, pupil in pupils if rise > _PUPIL_EDGE]
+    pupils = [(rise, pupil) for rise, pupil in pupils if rise > _PUPIL_EDGE and pupil.radius >= _LEAST_PUPIL]
     if not pupils:
         raise ImageError("no pupil was found", NO_IRIS)
     eyes = [(rise, pupil, *_iris_edge(tones, pupil)) for rise, pupil in pupils]
     eyes = [eye for eye in eyes if eye[2] > _IRIS_EDGE and _is_eye(tones, eye[1], eye[3])]
     if not eyes:
         raise ImageError("no iris was found round the pupil", NO_IRIS)
-    _, pupil, _, iris = max(eyes, key=lambda eye: eye[0] * eye[2])
+    _, pupil, _, iris = max(eyes, key=lambda eye: eye[0] * eye[2] * eye[3].radius)
     factor = max(grey.shape) / max(small.shape)
     return Boundaries(pupil.scaled(factor), iris.scaled(factor))
 
@@ -119,15 +120,23 @@ def _iris_edge(tones: Floats, pupil: Circle) -> tuple[float, Circle]:
 
 
 def _is_eye(tones: Floats, pupil: Circle, iris: Circle) -> bool:
-    """Whether the pupil lies near the middle of the iris, and is evenly darker than it."""
+    """Whether both edges are round, and the pupil lies near the middle of the iris and is evenly darker than it."""
     offset = abs(complex(pupil.x - iris.x, pupil.y - iris.y))
     if offset > 0.25 * iris.radius or offset + pupil.radius > 0.9 * iris.radius:
+        return False
+    if _roughness(tones, pupil, _ALL_ROUND) > 0.05 or _roughness(tones, iris, _SIDES) > 0.06:
         return False
     depths = np.linspace(0.2, 0.8, 6)[:, None]
     edge, centre = pupil.points(_SIDES), complex(pupil.x, pupil.y)
     inside = np.quantile(sample(tones, centre + depths * (edge - centre)), [0.1, 0.7])
     ring = np.quantile(sample(tones, edge + depths * (iris.points(_SIDES) - edge)), [0.2, 0.8])
     return bool(ring[0] - inside[1] > max(_PUPIL_EDGE, inside[1] - inside[0]) and ring[1] - ring[0] < 0.6)
+
+
+def _roughness(tones: Floats, circle: Circle, angles: NDArray[np.float64]) -> float:
+    """How far the steepest edge on a typical ray lies from the circle, as a share of its radius."""
+    steps = np.arange(-12, 13)
+    return _STEP * float(np.median(np.abs(steps[_slopes(tones, circle, angles, steps).argmax(axis=1)])))
 
 
 def _rises(tones: Floats, circle: Circle, angles: NDArray[np.float64]) -> Floats:

@@ -36,7 +36,7 @@ class Lid(NamedTuple):
 def unwrap(grey: Pixels) -> Floats:
     """(2, RINGS, ANGLES): the iris's texture with unit variance, and the share of each cell that is iris.
 
-    Rows run from the pupil outwards, and columns clockwise from the right. Raises ImageError if there is no usable iris.
+    Rows run from the pupil outwards, and columns clockwise from the right. An unusable iris raises ImageError.
     """
     eye = find_boundaries(grey)
     if eye.iris.radius < LEAST_RADIUS:
@@ -101,11 +101,13 @@ def _find_lid(grey: Pixels, eye: Boundaries, direction: int) -> Lid | None:
     points = complex(iris.x, iris.y) + iris.radius * (x + 1j * direction * y)
     tones = cv2.GaussianBlur(cv2.medianBlur(log_tones(sample(grey, points)), 3), (0, 0), 2, sigmaY=0.7)
     on_iris = (np.hypot(x, y) < 0.9) & (np.abs(points - complex(pupil.x, pupil.y)) > pupil.radius + 0.08 * iris.radius)
-    edges = np.pad(np.dstack([np.gradient(tones, axis=0) * on_iris, on_iris]), ((40, 40), (0, 0), (0, 0)))
+    rises = np.gradient(tones, axis=0)
+    needed = max(_LID_EDGE, 2.2 * float(np.median(np.abs(rises[on_iris]))))  # More than the iris's own texture gives.
+    edges = np.pad(np.dstack([rises * on_iris, on_iris]), ((40, 40), (0, 0), (0, 0)))
     slopes, bends = (each.reshape(-1, 1) for each in np.meshgrid(np.linspace(-0.3, 0.3, 7), np.linspace(-0.5, 0, 6)))
     shifts = np.rint((slopes * x + bends * x**2) / (x[1] - x[0])).astype(int)
     windows = np.lib.stride_tricks.sliding_window_view(edges, len(y), axis=0)
     rise, length = windows[40 + shifts, np.arange(len(x))].sum(axis=1).transpose(1, 0, 2)
-    strength = np.abs(rise) / (length + 12)  # A short curve can follow the iris's own texture.
+    strength = np.abs(rise) / (length + 12)  # A short curve is weak evidence.
     shape, row = np.unravel_index(strength.argmax(), strength.shape)
-    return Lid(y[row, 0], slopes[shape, 0], bends[shape, 0]) if strength[shape, row] > _LID_EDGE else None
+    return Lid(y[row, 0], slopes[shape, 0], bends[shape, 0]) if strength[shape, row] > needed else None

@@ -1,5 +1,6 @@
 """Error rates of verification, from the distances of genuine pairs and of impostor pairs."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,13 @@ class Trials(NamedTuple):
         once, same = np.tri(len(people), k=-1, dtype=bool), people[:, None] == people
         return cls(distances[once & same], distances[once & ~same])
 
+    @classmethod
+    def joined(cls, parts: Iterable["Trials"]) -> "Trials":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 def error_rates(trials: Trials, threshold: float) -> dict[str, Any]:
-    """The equal error rate, decidability, both rates at `threshold`, and the DET curve. A match is below a threshold."""
+    """The equal error rate, decidability, both rates at `threshold`, and the DET curve. Matches lie below it."""
     genuine, impostor = np.sort(trials.genuine), np.sort(trials.impostor)
 
     def rates(thresholds: Any) -> tuple[Any, Any]:
@@ -48,3 +53,12 @@ def error_rates(trials: Trials, threshold: float) -> dict[str, Any]:
             for limit, accepted, refused in zip(impostor[ranks], *rates(impostor[ranks]), strict=True)
         ],
     }
+
+
+def sample_people(people: NDArray[np.int64], most: int, seed: int) -> NDArray[np.int64]:
+    """At most `most` row numbers, ascending. A person's rows come together, ten at a time, so that they form pairs."""
+    order = np.argsort(people, kind="stable")
+    turns = (np.arange(len(people)) - people[order].searchsorted(people[order])) // 10
+    names, numbers = np.unique(people[order], return_inverse=True)
+    drawn = np.random.default_rng(seed).permutation(len(names))[numbers]
+    return np.sort(order[np.lexsort((drawn, turns))[:most]])
