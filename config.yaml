@@ -66,6 +66,18 @@
 #outliers:
 #  method: neighbours   # Or parzen, mixture, or null for none.
 
+# docs/classification.md explains these.
+#classifier:
+#  enabled: false       # Whether runs keep a classifier and its predictions. `imshard train` turns this on.
+#  input: vectors       # Or features: the descriptors' own values.
+#  members: null        # Such as [gaussian, svm, forest]; null chooses for the amount of data.
+#  options: null        # Their settings, such as {svm: {C: 3}}.
+#  method: stacking     # Or voting, or bagging.
+#  priors: null         # equal, or shares such as {defect: 0.01}; null is the shares among the labels.
+#  loss: null           # Costs as {true: {chosen: cost}}, such as {defect: {good: 20}}. Other errors cost 1.
+#  min_confidence: 0.0  # Abstain below this probability.
+#  novelty: 0.01        # Abstain on images stranger than all but this share of the labelled ones; 0 never does.
+
 #limits:
 #  max_pixels: 300000000
 #  max_file_bytes: 1000000000

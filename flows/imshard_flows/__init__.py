@@ -7,10 +7,12 @@ from imshard.environment import disable_telemetry
 
 if TYPE_CHECKING:
     from imshard_flows.indexing import index_flow
+    from imshard_flows.maintenance import maintenance_flow
+    from imshard_flows.training import train_flow
 
-__all__ = ["index_flow"]
+__all__ = ["index_flow", "maintenance_flow", "train_flow"]
 
-_MODULES = {"index_flow": "indexing"}
+_MODULES = {"index_flow": "indexing", "maintenance_flow": "maintenance", "train_flow": "training"}
 
 disable_telemetry()
 

@@ -16,13 +16,21 @@ if TYPE_CHECKING:
     from imshard.api import check, gc, open, rollback
     from imshard.collection import Collection
     from imshard.demonstration import demo
-    from imshard.run import index
+    from imshard.run import index, train
     from imshard.text import read
+    from imshard.views.notebook import show
 
-__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "read", "rollback"]
+__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "read", "rollback", "show", "train"]
 __version__ = "0.1.0"
 
-_MODULES = {"Collection": "collection", "demo": "demonstration", "index": "run", "read": "text"}
+_MODULES = {
+    "Collection": "collection",
+    "demo": "demonstration",
+    "index": "run",
+    "read": "text",
+    "show": "views.notebook",
+    "train": "run",
+}
 
 disable_telemetry()
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from imshard.errors import UsageError
+from imshard.reader import predictions
 from imshard.reader.clusters import cluster_table
 from imshard.reader.outliers import outlier_table
 from imshard.reader.state import State
@@ -165,10 +166,47 @@ class Collection:
         return outlier_table(self._state, count)
 
     def evaluate(self, *, k: int = 100, queries: int = 5000) -> dict[str, Any]:
-        """The index's recall, the clusters' criteria and, with labels, precision, recall and mAP at k."""
+        """The index's recall, the clusters' criteria and, with labels, precision, recall and mAP at k.
+
+        `classifier` is what the method of that name gives.
+        """
         from imshard.reader.evaluation import evaluate
 
-        return evaluate(self._state, self._embedder, self._images, k=k, queries=queries)
+        report = evaluate(self._state, self._embedder, self._images, k=k, queries=queries)
+        return report | {"classifier": self.classifier()}
+
+    def predict(self, images: "ImageLike | Sequence[ImageLike]" = None, *, where: str | None = None) -> pa.Table:
+        """`path`, `best`, `confidence` and `label`, which is null where the classifier abstains.
+
+        `images` are as for `search`. Without them this reads the stored images' predictions, and adds their `id`.
+        """
+        if images is None:
+            return predictions.stored_predictions(self._state, self._where(where))
+        if where:
+            raise UsageError("A condition chooses among stored images, so it cannot be combined with given ones.")
+        return pa.concat_tables([predictions.LABELLED.empty_table(), *self.predict_batches(images)])
+
+    def predict_batches(self, images: "ImageLike | Sequence[ImageLike]") -> Iterator[pa.Table]:
+        """`predict` a few images at a time."""
+        from imshard.reader.labelling import label_images
+
+        return label_images(self._state, self._embedder, images)
+
+    def classifier(self) -> dict[str, Any] | None:
+        """How the classifier did on held-out images, or None if there is none.
+
+        The keys include `accuracy`, `classes`, `per_class`, `confusion`, `calibration` and `members`.
+        """
+        trained = predictions.CLASSIFIER in self._state.manifest.models
+        return predictions.StoredClassifier.of(self._state).report() if trained else None
+
+    def to_label(self, count: int = 50) -> pa.Table:
+        """The unlabelled images whose labels would teach the classifier most: `id path best confidence`."""
+        return predictions.to_label(self._state, self._images, count)
+
+    def suspect_labels(self, count: int = 50) -> pa.Table:
+        """The labels that look wrong, worst first: `id path label best confidence`."""
+        return predictions.suspect_labels(self._state, self._images, count)
 
     def match(self, first: "ImageLike", second: "ImageLike", **options: Any) -> dict[str, Any]:
         """Whether two images show one identity: `match`, `distance` and `threshold`."""

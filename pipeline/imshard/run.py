@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from imshard.config import Config
+from imshard.collection import Collection
+from imshard.config import BuildSettings, Config
 from imshard.configure import Layer, read_layers, resolve
 from imshard.execution.progress import Progress, no_progress
 from imshard.execution.workers import Workers
 from imshard.features import create_descriptor
+from imshard.stages import classify
 from imshard.stages.cluster import cluster
 from imshard.stages.estimate import estimate
 from imshard.stages.extract import extract
@@ -25,7 +27,7 @@ from imshard.stages.scan import scan
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from imshard.store.records import Manifest, Snapshot, Summary
-from imshard.store.snapshots import latest_snapshot, read_manifest
+from imshard.store.snapshots import latest_snapshot, read_manifest, read_snapshot, require_snapshots
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 Stage = Callable[[Job, Draft], Draft]
 
-STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, link, cluster, publish)
+STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, link, cluster, classify.classify, publish)
 _ATTEMPTS = 4
 
 
@@ -68,10 +70,7 @@ def index(
     started = time.monotonic()
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     given = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
-    given["sources"] = [os.fspath(source) for source in named] if named else None  # type: ignore[assignment]
-    layers = read_layers(
-        {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}, config
-    )
+    layers = _layers(settings, config, sources=[os.fspath(source) for source in named] if named else None, **given)
     moves = [(os.fspath(old), os.fspath(new)) for old, new in (move_sources or {}).items()]
     request = Request(
         refit, dry_run, allow_deletions, retry_failed, [os.fspath(each) for each in remove_sources], moves
@@ -79,14 +78,66 @@ def index(
     files = Store(resolve(layers).store)
     base = latest_snapshot(files)
     resolved = _checked(layers, base)
+    return _run(STAGES, resolved, request, files, base, client, progress, wrap, started)
+
+
+def train(
+    labels: Location | None = None,
+    *,
+    store: Location | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: "Client | None" = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+    wrap: Callable[[Stage], Stage] | None = None,
+) -> dict[str, Any]:
+    """Fit the classifier to the store's labels, after adding any that are given, and label every stored image.
+
+    It reads no source, and of the settings that shape a store it takes only `classifier`. The other arguments are
+    those of `index`. The result is `Collection.classifier()`, with the `snapshot` and the `seconds` taken.
+    """
+    started = time.monotonic()
+    layers = _layers(settings, config, store=store, labels=labels, workers=workers, scheduler=scheduler)
+    files = Store(resolve(layers).store)
+    base = read_snapshot(files, require_snapshots(files)[-1])
+    asked, built = _checked([*layers, {"classifier.enabled": True}], base), resolve([], base.config)
+    fixed = set(BuildSettings.model_fields) - {"classifier", "folder_labels"}
+    resolved = asked.model_copy(update={name: getattr(built, name) for name in fixed})
+    # A projection that learns from labels changes with them, and so does all that is built on it.
+    taught = resolved.projection.supervised or resolved.projection.select == "fisher"
+    stages = (*((project, build_index, link, cluster) if taught else ()), classify.train, publish)
+    summary = _run(stages, resolved, Request(), files, base, client, progress, wrap, started)
+    report = Collection(files.location, snapshot=summary.snapshot).classifier() or {}
+    return report | {"snapshot": summary.snapshot, "seconds": summary.seconds}
+
+
+def _layers(settings: Mapping[str, Any] | None, config: Location | None, **given: Any) -> list[Layer]:
+    return read_layers(
+        {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}, config
+    )
+
+
+def _run(
+    stages: Sequence[Stage],
+    resolved: Config,
+    request: Request,
+    files: Store,
+    base: Snapshot | None,
+    client: "Client | None",
+    progress: Progress,
+    wrap: Callable[[Stage], Stage] | None,
+    started: float,
+) -> Summary:
     generation = base.number + 1 if base else 1
-    lease = nullcontext() if dry_run else hold_lease(files, generation)
+    lease = nullcontext() if request.dry_run else hold_lease(files, generation)
     with Workers(resolved.workers, client or resolved.scheduler) as pool, lease:
         for attempt in range(1, _ATTEMPTS + 1):
             job = Job(resolved, request, files, base, generation, pool, progress, started)
             draft = Draft(manifest=read_manifest(files, base) if base else Manifest())
             try:
-                return estimate(job, draft) if dry_run else _run_stages(job, draft, wrap)
+                return estimate(job, draft) if request.dry_run else _run_stages(stages, job, draft, wrap)
             except Overtaken:
                 base = latest_snapshot(files)
                 if attempt == _ATTEMPTS or base is None or base.action != "index" or base.config != resolved.recorded():
@@ -100,13 +151,17 @@ def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
     config = resolve(layers, base.config if base else None)
     for name, options in (*config.descriptors.items(), *config.teacher.items()):
         create_descriptor(name, options)
+    if config.classifier.members or config.classifier.options:
+        from imshard.learn.supervised.members import create_members
+
+        create_members({name: {} for name in config.classifier.members or ()} | (config.classifier.options or {}), 0)
     if config.label_file:
         read_labels(config.label_file, config.limits.retries)
     return config
 
 
-def _run_stages(job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Summary:
-    for stage in STAGES:
+def _run_stages(stages: Sequence[Stage], job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Summary:
+    for stage in stages:
         start = time.monotonic()
         draft = (wrap(stage) if wrap else stage)(job, draft)
         seconds = draft.summary.stages | {stage.__name__: round(time.monotonic() - start, 2)}

@@ -1,14 +1,12 @@
 """Commands that build a store."""
 
-import os
 import shlex
-from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
 import imshard
-from imshard.errors import RunError
+from imshard_flows.cli.launching import run_flow
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
 from imshard_flows.cli.output import print_record, print_tables
 
@@ -19,10 +17,10 @@ Profile = Annotated[
     str | None, Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes, glyphs, faces or iris.")
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Local workers.  [default: one a core]")]
+Labels = Annotated[str | None, Option(metavar="folders|FILE", help="Folder names, or a file with path and label.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster.")]
 NoPrefect = Annotated[bool, Option("--no-prefect", help="Run the same stages without Prefect.")]
 Globs = list[str] | None
-
-_QUIET_PREFECT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_CLIENT_MAX_RETRIES": "1"}
 
 
 def index(
@@ -31,14 +29,12 @@ def index(
     ] = None,
     store: Store = None,
     profile: Profile = None,
-    labels: Annotated[
-        str | None, Option(metavar="folders|FILE", help="Folder names, or a file with path and label.")
-    ] = None,
+    labels: Labels = None,
     objects: Annotated[bool, Option("--objects", help="Index the objects in each picture, each with its box.")] = False,
     include: Annotated[Globs, Option(metavar="GLOB", help="List only the files that match.")] = None,
     exclude: Annotated[Globs, Option(metavar="GLOB", help="Leave out the files and folders that match.")] = None,
     workers: Workers = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use an existing Dask cluster.")] = None,
+    scheduler: Scheduler = None,
     refit: Annotated[bool, Option("--refit", help="Fit the projection, index and clusters again.")] = False,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Try failed files that have not changed.")] = False,
     allow_deletions: Annotated[
@@ -103,35 +99,9 @@ def _directly(sources: list[str] | None, **options: Any) -> "Summary":
 
 
 def _as_flow(sources: list[str] | None, **options: Any) -> "Summary":
-    for name, value in _QUIET_PREFECT.items():
-        os.environ.setdefault(name, value)
-    from imshard_flows.cli.progress import show_progress
-    from imshard_flows.embedded import prefect_server
+    from imshard.store.records import Summary
 
-    def prepare() -> None:
-        from imshard.configure import read_layers, resolve
-
-        resolve(read_layers(options.get("settings", {}), options.get("config")))  # A typing slip need not wait.
-        for module in ("imshard_flows.indexing", "distributed"):
-            import_module(module)
-
-    with prefect_server(prepare):
-        from httpx import HTTPError
-        from prefect import get_client
-
-        from imshard.store.records import Summary
-        from imshard_flows.indexing import display, index_flow
-
-        with get_client(sync_client=True) as client:
-            if problem := client.api_healthcheck():
-                raise RunError(f"Cannot reach Prefect at {client.api_url}: {problem}. Start it, or pass --no-prefect.")
-        display.set(show_progress)
-        try:
-            return Summary.model_validate(index_flow(sources or None, **options))
-        except HTTPError as error:
-            raise RunError(
-                f"Prefect's server failed: {error}. `imshard status` shows whether the run was published."
-            ) from None
+    return Summary.model_validate(run_flow("index_flow", sources=sources or None, **options))
 
 
 COMMANDS = (index, demo)

@@ -8,6 +8,7 @@ from typer import Argument, Option, echo
 from imshard.errors import UsageError
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, Where, store_location
 from imshard_flows.cli.output import print_record, print_rows, print_tables
+from imshard_flows.cli.scores import print_classifier
 
 if TYPE_CHECKING:
     from imshard.collection import Collection
@@ -120,9 +121,13 @@ def evaluate(
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
-    """Measure the index, search and clusters on your own data."""
+    """Measure the index, search, clusters and classifier on your own data."""
     report = open_collection(store, config, assignments).evaluate(k=k, queries=queries)
+    classifier = None if as_json else report.pop("classifier")
     print_record(report, as_json)
+    if classifier:
+        echo("\nThe classifier, on held-out images")
+        print_classifier(classifier)
     if "map" not in report:
         echo("To measure search, label some images: imshard index --labels folders|FILE", err=True)
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from imshard.config.classifier import ClassifierSettings
 from imshard.config.cluster import ClusterAccess
 from imshard.config.section import Options, Section
 
@@ -66,6 +67,7 @@ class BuildSettings(Section):
     clusters: ClusterSettings = Field(default_factory=ClusterSettings)
     duplicates: DuplicateSettings = Field(default_factory=DuplicateSettings)
     outliers: OutlierSettings = Field(default_factory=OutlierSettings)
+    classifier: ClassifierSettings = Field(default_factory=ClassifierSettings)
     limits: Limits = Field(default_factory=Limits)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from imshard.reader.predictions import PREDICTIONS
 from imshard.reader.state import State
 from imshard.store.annotations import labels_of
 from imshard.store.rows import CLUSTERS, INDEXED, gather_rows, has_status
@@ -21,15 +22,22 @@ def image_table(state: State) -> pa.Table:
     columns = {name: rows[name] for name in (*_STORED, "place")}
     columns["source"] = pa.array([source.location for source in sources], pa.string()).take(numbers)
     columns["folder"] = pc.replace_substring_regex(rows["path"], "/[^/]*$", "")
-    derived = state.table_part(CLUSTERS)
     columns["cluster"] = pa.nulls(len(rows), pa.int32())
-    columns |= dict(zip(derived.column_names, derived.columns, strict=True)) if derived else {}
+    for derived in filter(None, map(state.table_part, (CLUSTERS, PREDICTIONS))):
+        columns |= dict(zip(derived.column_names, derived.columns, strict=True))
     own = dict(_own_columns(state, rows["path"]))
     columns["label"] = _labels(state, rows, own.pop("label", None))
     for name, column in own.items():
         columns[f"source_{name}" if name.lower() in (*columns, "vector") else name] = column
     first = ["id", "path", "width", "height", "label", "cluster"]
     return pa.table({name: columns[name] for name in (*first, *columns)})
+
+
+def label_table(state: State) -> pa.Table:
+    """`id`, `place` and `label` of every indexed image."""
+    rows = gather_rows(state.store, state.segments, ["id", "path"])
+    listed = dict(_own_columns(state, rows["path"])).get("label")
+    return rows.drop_columns("path").append_column("label", _labels(state, rows, listed))
 
 
 def _own_columns(state: State, paths: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:

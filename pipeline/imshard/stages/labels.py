@@ -2,18 +2,25 @@
 
 import logging
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.errors import UsageError
 from imshard.images.user_tables import read_user_table
 from imshard.locations import absolute, parent
+from imshard.reader.state import State
+from imshard.reader.tables import label_table
+from imshard.stages.job import Job
 from imshard.store.annotations import annotate, labels_of
 from imshard.store.files import Store
 from imshard.store.records import Manifest
 from imshard.store.rows import gather_rows
 
 log = logging.getLogger(__name__)
+
+_NOT_PLAIN = r"^~|//|/$|(^|/)\.\.?(/|$)"
+"""Paths that joining to a folder does not make absolute and normal."""
 
 
 def read_labels(file: str, retries: int) -> pa.Table:
@@ -29,7 +36,7 @@ def read_labels(file: str, retries: int) -> pa.Table:
     return table
 
 
-def match_labels(store: Store, manifest: Manifest, file: str, retries: int) -> pa.Table:
+def match_labels(store: Store, manifest: Manifest, file: str, retries: int, *, warn: bool = True) -> pa.Table:
     """The `id` and `label` of each image whose label the file changes.
 
     A relative path may start from the file's folder, from a source, or from the working folder.
@@ -38,12 +45,14 @@ def match_labels(store: Store, manifest: Manifest, file: str, retries: int) -> p
     images = gather_rows(store, manifest.segments, ["id", "path"])
     roots = [root for source in manifest.sources for root in (source.location, parent(source.location))]
     positions = pa.chunked_array([pa.nulls(len(table), pa.int32())])
+    spellings = [table["path"].combine_chunks()]
+    if pc.any(pc.match_substring(table["path"], "\\")).as_py():
+        spellings.append(pc.replace_substring(spellings[0], "\\", "/"))
     for base in dict.fromkeys([parent(location), *roots, absolute(".")]):
-        for separator in ("/", "\\"):
-            if positions.null_count and (separator == "/" or pc.any(pc.match_substring(table["path"], "\\")).as_py()):
-                paths = [absolute(path.replace(separator, "/"), base) for path in table["path"].to_pylist()]
-                positions = pc.coalesce(positions, pc.index_in(pa.array(paths, pa.large_string()), images["path"]))
-    if positions.null_count:
+        for paths in spellings:
+            if positions.null_count:
+                positions = pc.coalesce(positions, pc.index_in(_from_base(paths, base), images["path"]))
+    if positions.null_count and warn:
         examples = ", ".join(table["path"].filter(pc.is_null(positions))[:3].to_pylist())
         log.warning(
             "%d of the %d rows of %s match no indexed image, such as %s.",
@@ -59,9 +68,29 @@ def match_labels(store: Store, manifest: Manifest, file: str, retries: int) -> p
     return pa.table({"id": matched["id"], "label": labels}).filter(differs)
 
 
+def labelled_images(job: Job, manifest: Manifest) -> pa.Table:
+    """`id`, `place` and `label` of each labelled image, in order, as they will be once this run is published."""
+    config = job.config
+    images = label_table(State(job.store, manifest, config.recorded()))
+    if config.label_file:
+        given = match_labels(job.store, manifest, config.label_file, config.limits.retries, warn=False)
+        labels = pc.coalesce(given["label"].take(pc.index_in(images["id"], given["id"])), images["label"])
+        images = images.drop_columns("label").append_column("label", labels)
+    return images.drop_null()
+
+
 def save_labels(store: Store, labels: pa.Table) -> None:
     if len(labels):
         annotate(store, "labels", labels)
+
+
+def _from_base(paths: pa.Array, base: str) -> pa.Array:
+    """`absolute` for a column of paths. Only the unusual ones pass through Python."""
+    folder, separator = (pa.scalar(text, paths.type) for text in (base.rstrip("/"), "/"))
+    joined = pc.if_else(pc.starts_with(paths, "/"), paths, pc.binary_join_element_wise(folder, paths, separator))
+    odd = np.asarray(pc.match_substring_regex(paths, _NOT_PLAIN)) | base.startswith("file://")
+    resolved = pa.array((absolute(path.as_py(), base) for path in paths.filter(odd)), paths.type)
+    return pc.replace_with_mask(joined, odd, resolved)
 
 
 def _refuse_conflicts(table: pa.Table, key: str, location: str) -> None:
