@@ -1,79 +1,93 @@
 """The Dask cluster of one run: the user's, or a local one that starts when the first task needs it."""
 
-import logging
 import secrets
 import threading
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import islice
+from pkgutil import resolve_name
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from imshard import __version__
+from imshard.config.cluster import ClusterAccess
 from imshard.errors import ImshardError, RunError
 from imshard.execution.sandbox import call_sandboxed, close_sandboxes
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 Result = TypeVar("Result")
 
-_QUIET_DASK = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.large-graph-warning-threshold": "1GB",
-    "distributed.scheduler.worker-ttl": None,
-}
+CALLS_A_THREAD = 3
+"""So many tasks are in flight for each thread of the cluster."""
+_RECOUNT_SECONDS = 1
 
 
 class Workers:
     """Runs functions as Dask tasks. Use it as a context manager, which stops whatever it started."""
 
-    def __init__(self, count: int | None = None, scheduler: "str | Client | None" = None) -> None:
+    def __init__(
+        self, count: int | None = None, scheduler: "str | Client | None" = None, access: ClusterAccess | None = None
+    ) -> None:
         self.run = secrets.token_hex(8)
         """Names this run's sandboxes on every worker."""
-        self._count, self._scheduler = count, scheduler
+        self._count, self._scheduler, self._access = count, scheduler, access or ClusterAccess()
+        self.remote = scheduler is not None or self._access.cluster is not None
+        """Whether tasks run in other processes, which may see other files and have other packages."""
         self._started = ExitStack()
+        self._counted = (-float(_RECOUNT_SECONDS), 0)
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.release_sandboxes(ended=True)
-        self._started.close()
+        with self._started:
+            self.release_sandboxes(ended=True)
 
     @cached_property
     def client(self) -> "Client":
-        from distributed import Client
+        from imshard.execution import clusters
 
         # Local tasks already have a thread a core, and sums on one thread round the same way on any machine.
         self._started.enter_context(threadpool_limits(1))
-        if self._scheduler is None:
-            return self._start_local()
-        if not isinstance(self._scheduler, str):
-            return self._scheduler
-        try:
-            client = Client(self._scheduler, timeout=20, set_as_default=False)
-            self._started.callback(client.close, timeout=5)
-            client.wait_for_workers(1, timeout=600)
-        except (OSError, ValueError) as error:
-            raise RunError(f"Cannot use the Dask scheduler at {self._scheduler}: {error}") from None
+        if not self.remote:
+            return clusters.start_local(self._started, self.threads)
+        if isinstance(self._scheduler, str):
+            client = clusters.connect(self._started, self._scheduler, self._access)
+        else:
+            client = self._scheduler or clusters.start_cluster(self._started, self._access)
+        with _explained():
+            self._await_workers(client)
+            # A function of the standard library, so that a worker without imshard can answer too.
+            versions = client.run(resolve_name, "imshard:__version__", on_error="return")
+        _refuse({worker: version_problem(answer, __version__) for worker, answer in _of_present(versions).items()})
         return client
 
     @property
     def threads(self) -> int:
-        """How many tasks can run at once."""
-        if self._scheduler is not None:
-            return max(1, sum(self.client.nthreads().values()))
-        if self._count is None:
+        """How many tasks can run at once, as workers come and go. An adaptive cluster counts as fully grown."""
+        if not self.remote:
             from dask.system import CPU_COUNT
 
-            return int(CPU_COUNT)
-        return self._count
+            return self._count or int(CPU_COUNT)
+        if time.monotonic() - self._counted[0] >= _RECOUNT_SECONDS:
+            with _explained():
+                present = self._await_workers(self.client)
+            most = self._access.maximum if self._scheduler is None else None
+            self._counted = (time.monotonic(), max(sum(present), (most or 0) * max(present)))
+        return self._counted[1]
+
+    def check_each(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call `function` once on every worker, and name those on which it raises an ImshardError."""
+        with _explained():
+            answers = self.client.run(_problem_with, function, arguments, on_error="return")
+        _refuse(_of_present(answers))
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one task."""
@@ -87,32 +101,33 @@ class Workers:
     def stream(self, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Result]]:
         """Yield each call's position and result as it ends. Only a few calls a thread are made and held at a time."""
         waiting = enumerate(calls)
-        if not (first := list(islice(waiting, 1))):
-            return
-        from distributed import KilledWorker, as_completed
+        running: dict[Future, int] = {}
+        ended: SimpleQueue[Future] = SimpleQueue()
 
-        positions: dict[str, int] = {}
-        running = as_completed(loop=self.client.loop)
-
-        def submit(batch: Iterable[tuple[int, tuple[Any, ...]]]) -> None:
-            for position, arguments in batch:
-                key = _key(function)
-                positions[key] = position
-                running.add(self.client.submit(partial(_guarded, function, arguments), key=key, priority=-position))
+        def submit(count: int) -> None:
+            for position, arguments in islice(waiting, max(0, count)):
+                task = partial(_guarded, function, arguments)
+                future = self.client.submit(task, key=_key(function), priority=-position)
+                running[future] = position
+                future.add_done_callback(ended.put)
 
         try:
-            submit([*first, *islice(waiting, 3 * self.threads)])
-            for future in running:
-                result, position = future.result(), positions.pop(future.key)
-                future.release()
-                if isinstance(result, ImshardError):
-                    raise result
-                submit(islice(waiting, 1))
-                yield position, result
-        except KilledWorker as error:
-            raise _kept_dying(function, error) from None
+            submit(1)  # With no calls, no cluster is started.
+            if not running:
+                return
+            with _explained(function):
+                while True:
+                    submit(CALLS_A_THREAD * self.threads - len(running))
+                    if not running:
+                        return
+                    try:
+                        future = ended.get(timeout=_RECOUNT_SECONDS)
+                    except Empty:
+                        continue
+                    result, position = _taken(future), running.pop(future)
+                    yield position, result
         finally:
-            for future in list(running.futures):
+            for future in running:
                 future.release()
 
     def reduce(
@@ -123,20 +138,19 @@ class Workers:
         *arguments: Any,
     ) -> Result:
         """Run `merge(results, *arguments)` on a worker, with results that go from worker to worker."""
-        from distributed import KilledWorker
-
-        parts = [self.client.submit(partial(_guarded, function, each), key=_key(function)) for each in calls]
-        merged = self.client.submit(partial(_merged, merge, arguments), parts, key=_key(merge))
-        del parts
-        try:
-            result: Result | ImshardError = merged.result()
-        except KilledWorker as error:
-            raise _kept_dying(merge, error) from None
-        finally:
-            merged.release()
-        if isinstance(result, ImshardError):
-            raise result
-        return result
+        with _explained(merge):
+            parts = [self.client.submit(partial(_guarded, function, each), key=_key(function)) for each in calls]
+            merged = self.client.submit(partial(_merged, merge, arguments), parts, key=_key(merge))
+            del parts
+            ended = threading.Event()
+            merged.add_done_callback(lambda _: ended.set())
+            try:
+                while not ended.wait(_RECOUNT_SECONDS):
+                    self._await_workers(self.client)
+                result: Result = _taken(merged)
+                return result
+            finally:
+                merged.release()
 
     def warm(self, function: str, *arguments: Any, count: int) -> None:
         """Have up to `count` local sandboxes call `function` now, so that they load while Dask does."""
@@ -145,45 +159,82 @@ class Workers:
             with suppress(Exception):  # The task that needs it meets the same error, and reports it.
                 call_sandboxed(self.run, 600, function, *arguments)
 
-        if self._scheduler is None:
+        if not self.remote:
             for _ in range(min(count, self.threads)):
                 threading.Thread(target=call, daemon=True).start()
 
     def release_sandboxes(self, *, ended: bool = False) -> None:
         """Give back the memory of idle sandboxes; when the run has `ended`, stop busy ones too."""
-        if self._scheduler is None:
+        if not self.remote:
             close_sandboxes(self.run, ended=ended)
         elif "client" in self.__dict__:
             with suppress(Exception):  # If the cluster has gone, so have they.
                 self.client.run(close_sandboxes, self.run, ended=ended, on_error="ignore", callback_timeout=5)
 
-    def _start_local(self) -> "Client":
-        """Threads of this process that talk in memory: no port takes tasks, and the heavy work is in sandboxes."""
-        import dask
-        from distributed import Client, LocalCluster
-
-        with dask.config.set(_QUIET_DASK), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Dask warns when a laptop has no network.
-            cluster = LocalCluster(
-                n_workers=1,
-                threads_per_worker=self.threads,
-                processes=False,
-                protocol="inproc://",
-                memory_limit=0,
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-            self._started.callback(_close_quietly, cluster)
-            client = Client(cluster, set_as_default=False)
-            self._started.callback(_close_quietly, client)
-        return client
+    def _await_workers(self, client: "Client") -> list[int]:
+        """The threads of each worker, once there is one."""
+        deadline = time.monotonic() + self._access.wait_seconds
+        while True:
+            if client.status != "running" or client.scheduler is None:
+                raise CancelledError
+            if present := list(client.nthreads().values()):
+                return present
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"The Dask cluster has had no worker for {self._access.wait_seconds:g} s (dask.wait_seconds). "
+                    "Start some and run again; finished shards are kept."
+                )
+            time.sleep(0.2)
 
 
-def _close_quietly(thing: Any) -> None:
-    with suppress(TimeoutError):  # A task in a long native call cannot be interrupted.
-        thing.close(timeout=3)
+def version_problem(theirs: object, ours: str) -> str | None:
+    """What is wrong with a worker that has this version of imshard, or met this error in importing it."""
+    if isinstance(theirs, Exception):
+        return f"It cannot import imshard ({theirs}). Install imshard {ours} there."
+    return None if theirs == ours else f"It has imshard {theirs}, and this run has {ours}. Install the same on both."
+
+
+def _refuse(problems: Mapping[str, object]) -> None:
+    if unfit := sorted(worker for worker, problem in problems.items() if problem):
+        named = ", ".join(unfit[1:4]) + (", ..." if len(unfit) > 4 else "")
+        others = f" {len(unfit) - 1} more cannot either: {named}." if named else ""
+        raise RunError(f"Worker {unfit[0]} cannot take part. {problems[unfit[0]]}{others}")
+
+
+def _of_present(answers: Mapping[str, object]) -> dict[str, object]:
+    """A worker that left before it answered will get no tasks, and so needs no check."""
+    return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+async def _problem_with(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str | None:
+    from asyncio import to_thread
+
+    result = await to_thread(_guarded, function, arguments)  # The worker's own loop must go on sending heartbeats.
+    return str(result) if isinstance(result, ImshardError) else None
+
+
+@contextmanager
+def _explained(function: Callable[..., Any] | None = None) -> Iterator[None]:
+    """Turn Dask's ways of saying that a cluster has failed into errors with a remedy."""
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        name = function.__name__.strip("_") if function else error.task
+        raise RunError(f"Workers kept dying in '{name}'; they may need more memory. {error}") from None
+    except (CancelledError, ClosedClientError, CommClosedError):
+        raise RunError("The Dask scheduler was lost. Run again when it is back; finished shards are kept.") from None
+
+
+def _taken(future: "Future") -> Any:
+    result = future.result()
+    future.release()
+    if isinstance(result, ImshardError):
+        raise result
+    return result
 
 
 def _guarded(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result | ImshardError:
@@ -202,7 +253,3 @@ def _merged(merge: Callable[..., Result], arguments: tuple[Any, ...], parts: lis
 
 def _key(function: Callable[..., Any]) -> str:
     return f"{function.__name__.strip('_')}-{secrets.token_hex(16)}"
-
-
-def _kept_dying(function: Callable[..., Any], error: Exception) -> RunError:
-    return RunError(f"Workers kept dying in '{function.__name__.strip('_')}'; they may need more memory. {error}")

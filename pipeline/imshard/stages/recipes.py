@@ -10,6 +10,9 @@ from imshard.features import create_descriptor, features_key
 from imshard.images.listing import VECTOR
 from imshard.store.records import Described
 
+DESCRIBING = "imshard.stages.describing"
+"""The module that follows a recipe. Only sandboxes import it."""
+
 
 @dataclass(frozen=True)
 class Recipe:

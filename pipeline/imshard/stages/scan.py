@@ -16,8 +16,9 @@ from imshard.locations import absolute
 from imshard.stages.changes import STORED_COLUMNS, Changes, compare
 from imshard.stages.inventory import Inventory, choose_sources, take_inventory
 from imshard.stages.job import Draft, Job
-from imshard.stages.recipes import given_vectors, is_given, pin_descriptors
-from imshard.stages.shards import DESCRIBING, cut_shards, pack, spans_of
+from imshard.stages.preflight import check_workers
+from imshard.stages.recipes import DESCRIBING, given_vectors, is_given, pin_descriptors
+from imshard.stages.shards import cut_shards, pack, spans_of
 from imshard.store.files import parquet_table
 from imshard.store.records import Described, Manifest, Source
 from imshard.store.rows import INDEXED, SKIPPED, WHEREABOUTS, gather_rows, has_status
@@ -31,6 +32,8 @@ _VECTORS_AN_IMAGE = 64
 
 def scan(job: Job, draft: Draft) -> Draft:
     draft, changes = survey(job, draft)
+    if len(changes.arrivals) or len(changes.patch) or job.request.refit:
+        check_workers(job, changes.arrivals)
     folder = job.folder("runs/plans")
     if len(changes.arrivals):
         plan = _planned(job, changes.arrivals, is_given(draft.manifest.descriptors))

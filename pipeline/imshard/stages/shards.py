@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +13,14 @@ from numpy.typing import NDArray
 from imshard.errors import ImageError, RunError, StoreError
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.stages.job import Job
-from imshard.stages.recipes import Recipe
+from imshard.stages.preflight import Needs, preflight, ready_recipe
+from imshard.stages.recipes import DESCRIBING, Recipe
 from imshard.store.files import Store, parquet_bytes, parquet_table
 from imshard.store.records import Segment, fingerprint
 from imshard.store.rows import TRANSIENT, has_status, plain_containers
 
 log = logging.getLogger(__name__)
 
-DESCRIBING = "imshard.stages.describing"
 SHARD_BYTES = 1 << 30
 _SMALLEST = 16
 _BYTES_AN_IMAGE = 150_000
@@ -72,17 +73,26 @@ def pack(members: pa.Table) -> bytes:
 
 def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -> Iterator[tuple[int, Outcome]]:
     """Yield each shard's position and outcome as it finishes."""
-    calls = (
-        (job.store, job.generation, job.workers.run, pack(shard.members), shard.recipe, shard.slots) for shard in shards
-    )
-    with job.progress(label, total) as advance:
-        for position, outcome in job.workers.stream(_extract, calls):
+    needs: dict[str, Needs | None] = {}
+    checked = ExitStack()
+
+    def call(shard: Shard) -> tuple[Any, ...]:
+        kind = fingerprint(shard.recipe.identity())
+        if kind not in needs:
+            needs[kind] = checked.enter_context(preflight(job, shard.members, shard.recipe))
+        return job.store, job.generation, job.workers.run, pack(shard.members), shard.recipe, shard.slots, needs[kind]
+
+    with checked, job.progress(label, total) as advance:
+        for position, outcome in job.workers.stream(_extract, map(call, shards)):
             advance(outcome.segment.listed)
             yield position, outcome
 
 
-def _extract(store: Store, generation: int, run: str, packed: bytes, recipe: Recipe, slots: int) -> Outcome:
+def _extract(
+    store: Store, generation: int, run: str, packed: bytes, recipe: Recipe, slots: int, needs: Needs | None
+) -> Outcome:
     """Each try writes its own folder. The marker, written last and only if absent, names the try that counts."""
+    recipe = ready_recipe(needs) if needs else recipe
     key = fingerprint(xxhash.xxh3_128_hexdigest(packed), recipe.identity(), slots)
     shard = f"segments/{generation:08d}-{key}"
     marker = f"{shard}/done.json"

@@ -1,6 +1,7 @@
 """What the descriptors with a file of weights share: pinning the file, and loading it once a process."""
 
 import logging
+import os
 import threading
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -51,6 +52,14 @@ class Network(Descriptor):
                 _loaded[key] = (self if self.sha256 else self.pinned()).load()
             return _loaded[key]
 
+    def parts(self) -> dict[str, Path]:
+        """The files that another machine needs to load this pinned network, by their names within one folder."""
+        return {}
+
+    def delivered(self, folder: Path) -> Self:
+        """A copy that loads from a folder of its `parts`, with no download."""
+        return self.model_copy(update={"model": str(folder)})
+
     def pinned_to(self, *paths: Path) -> Self:
         """A copy that names these files by their hash, and finds them from any working folder."""
         model = absolute(self.model) if is_local(self.model) else self.model
@@ -97,10 +106,16 @@ class BuiltNetwork(Network):
         self._graph_path().unlink(missing_ok=True)
         return open_session(self._graph())
 
+    def parts(self) -> dict[str, Path]:
+        """The built graph is smaller than the weights, and gives every machine the same rounding."""
+        self.load()  # Mends a damaged graph, which only this machine can do.
+        return {self._graph_path().name: self._graph_path()}
+
     def _graph_path(self) -> Path:
         options = self.model_dump(exclude={"weight", *self.locations})
         words = [type(self).__name__.lower(), f"v{self.version}", *map(str, options.values())]
-        return cache_folder() / "networks" / f"{'-'.join(words)}.onnx"
+        name = f"{'-'.join(words)}.onnx"
+        return Path(self.model, name) if os.path.isfile(Path(self.model, name)) else cache_folder() / "networks" / name
 
     def _graph(self) -> Path:
         path = self._graph_path()

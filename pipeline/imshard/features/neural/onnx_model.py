@@ -58,6 +58,13 @@ class OnnxModel(Network):
         checked_hash(files, self.sha256)
         return open_session(files[0])
 
+    def parts(self) -> dict[str, Path]:
+        graph, *weights = self._files()
+        return {"model.onnx": graph} | {str(path.relative_to(graph.parent)): path for path in weights}
+
+    def delivered(self, folder: Path) -> Self:
+        return self.model_copy(update={"model": str(folder), "file": "model.onnx"})
+
     def _files(self) -> list[Path]:
         """The graph, then any files in which it keeps its weights."""
         import onnx

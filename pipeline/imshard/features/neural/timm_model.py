@@ -49,6 +49,9 @@ class TimmModel(Network):
         torch.set_num_threads(1)
         return self._create().to("cuda" if torch.cuda.is_available() else "cpu")
 
+    def parts(self) -> dict[str, Path]:
+        return {name: self._folder() / name for name in ("config.json", WEIGHTS)}
+
     def _folder(self) -> Path:
         model = _repository(self.model)
         locate(model, "config.json")
