@@ -4,7 +4,7 @@ Dark round patches suggest where the pupil is. Daugman's integro-differential op
 works on the logarithm of the radius, so that no size is assumed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -51,12 +51,12 @@ class Boundaries(NamedTuple):
     iris: Circle
 
 
-def log_tones(grey: NDArray[np.generic]) -> Floats:
+def log_tones(grey: NDArray[Any]) -> Floats:
     """Log brightness, in which exposure is an added constant. The floor keeps noise in black areas small."""
     return np.log(grey.astype(np.float32) + 16)
 
 
-def sample(image: NDArray[np.generic], points: NDArray[np.complex128]) -> NDArray[np.generic]:
+def sample(image: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
     """The values at a 2-D array of x + iy. The image's border stands for whatever lies outside it."""
     x, y = points.real.astype(np.float32), points.imag.astype(np.float32)
     return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -65,8 +65,8 @@ def sample(image: NDArray[np.generic], points: NDArray[np.complex128]) -> NDArra
 def find_boundaries(grey: Pixels) -> Boundaries:
     """The circles of the clearest eye in (height, width) pixels, or ImageError."""
     small = shrink_to(grey, _SEARCH_SIDE)
-    plain = cv2.medianBlur(small, 5)
-    tones = cv2.GaussianBlur(log_tones(plain), (0, 0), 0.8)
+    plain = np.asarray(cv2.medianBlur(small, 5), np.uint8)
+    tones = np.asarray(cv2.GaussianBlur(log_tones(plain), (0, 0), 0.8), np.float32)
     pupils = [_pupil_edge(tones, patch) for patch in _dark_discs(plain)]
     pupils = [(rise, pupil) for rise, pupil in pupils if rise > _PUPIL_EDGE and pupil.radius >= _LEAST_PUPIL]
     if not pupils:
@@ -128,7 +128,7 @@ def _is_eye(tones: Floats, pupil: Circle, iris: Circle) -> bool:
         return False
     depths = np.linspace(0.2, 0.8, 6)[:, None]
     edge, centre = pupil.points(_SIDES), complex(pupil.x, pupil.y)
-    inside = np.quantile(sample(tones, centre + depths * (edge - centre)), [0.1, 0.7])
+    inside = np.quantile(sample(tones, centre + depths * (edge - centre)), [0.1, 0.4])  # Reflections may fill the rest.
     ring = np.quantile(sample(tones, edge + depths * (iris.points(_SIDES) - edge)), [0.2, 0.8])
     return bool(ring[0] - inside[1] > max(_PUPIL_EDGE, inside[1] - inside[0]) and ring[1] - ring[0] < 0.6)
 
@@ -165,7 +165,7 @@ def _strongest_circle(
     shifts = np.rint((moves[:, None] * np.exp(-1j * angles)).real).astype(int)
     totals = votes[np.arange(len(angles)), margin + shifts].sum(axis=1)
     move, step = np.unravel_index(totals.argmax(), totals.shape)
-    radius = start.radius * np.exp(_STEP * steps[step])
+    radius = start.radius * float(np.exp(_STEP * steps[step]))
     return Circle(start.x + radius * _STEP * moves[move].real, start.y + radius * _STEP * moves[move].imag, radius)
 
 

@@ -42,7 +42,7 @@ class FaceEdges(FaceDescriptor):
         down, right = np.gradient(_blurred(face, 0.8))
         slopes = [np.maximum(right * float(way.real) + down * float(way.imag), 0) for way in _DIRECTIONS]
         cells = np.stack([_reduced(_blurred(slope**2, 4), 6) for slope in slopes]) ** 0.25
-        return np.asarray(cells / max(np.linalg.norm(cells), 1e-6), np.float32)
+        return np.asarray(cells / max(float(np.linalg.norm(cells)), 1e-6), np.float32)
 
 
 def normalise_lighting(face: NDArray[np.uint8]) -> Floats:

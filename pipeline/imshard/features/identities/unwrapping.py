@@ -68,15 +68,15 @@ def visible_points(grey: Pixels, eye: Boundaries, points: NDArray[np.complex128]
     height, width = grey.shape
     clear = (points.real >= 0) & (points.real <= width - 1) & (points.imag >= 0) & (points.imag <= height - 1)
     relative = (points - complex(eye.iris.x, eye.iris.y)) / eye.iris.radius
-    for direction in (-1, 1):
-        if lid := _find_lid(grey, eye, direction):
-            clear &= ~lid.covers(relative.real, direction * relative.imag)
-    if not clear.any():
-        return clear.astype(np.float32)
-    # Lashes and reflections are far darker or brighter than the iris about them. The first guess is rough, since
-    # they pull a local mean towards themselves.
-    usual = clear & ~_outliers(tones - np.median(tones[clear]), clear, 4)
-    odd = _outliers(tones - _local_mean(tones, usual.astype(np.float32), (13, 97)), clear, 3.5)
+    for direction, lid in _find_lids(grey, eye).items():
+        clear &= ~lid.covers(relative.real, direction * relative.imag)
+    lower = clear & (relative.imag > 0)
+    if not lower.any():
+        return np.zeros_like(tones)
+    # Lashes, reflections and skin are far darker or brighter than iris, of which the lower half is the surest sample.
+    # They would pull a local mean towards themselves, so a rough guess comes first.
+    usual = clear & ~_outliers(tones - np.median(tones[lower]), lower, 4)
+    odd = _outliers(tones - _local_mean(tones, usual.astype(np.float32), (13, 97)), lower, 3.5)
     return (clear & (cv2.dilate(odd.view(np.uint8), np.ones((5, 5), np.uint8)) == 0)).astype(np.float32)
 
 
@@ -94,20 +94,31 @@ def _local_mean(tones: Floats, weights: Floats, size: tuple[int, int]) -> Floats
     return np.asarray((sums[..., 0] + 1e-3 * overall) / (sums[..., 1] + 1e-3), np.float32)
 
 
-def _find_lid(grey: Pixels, eye: Boundaries, direction: int) -> Lid | None:
-    """The parabola with the strongest edge across the top (-1) or the bottom (1) of the iris, if it is strong."""
+def _find_lids(grey: Pixels, eye: Boundaries) -> dict[int, Lid]:
+    """The lids that cross the top (-1) and the bottom (1) of the iris, where any does."""
     pupil, iris = eye
-    x, y = _LID_GRID, _LID_GRID[len(_LID_GRID) // 2 :, None]
-    points = complex(iris.x, iris.y) + iris.radius * (x + 1j * direction * y)
+    grid = _LID_GRID + 1j * _LID_GRID[:, None]
+    points = complex(iris.x, iris.y) + iris.radius * grid
     tones = cv2.GaussianBlur(cv2.medianBlur(log_tones(sample(grey, points)), 3), (0, 0), 2, sigmaY=0.7)
-    on_iris = (np.hypot(x, y) < 0.9) & (np.abs(points - complex(pupil.x, pupil.y)) > pupil.radius + 0.08 * iris.radius)
-    rises = np.gradient(tones, axis=0)
-    needed = max(_LID_EDGE, 2.2 * float(np.median(np.abs(rises[on_iris]))))  # More than the iris's own texture gives.
-    edges = np.pad(np.dstack([rises * on_iris, on_iris]), ((40, 40), (0, 0), (0, 0)))
+    on_iris = (np.abs(grid) < 0.9) & (np.abs(points - complex(pupil.x, pupil.y)) > pupil.radius + 0.08 * iris.radius)
+    rises, middle = np.gradient(tones, axis=0), len(grid) // 2
+    # An edge must be stronger than the iris's own texture, which is best seen in its lower half.
+    own = np.abs(rises[middle:][on_iris[middle:]])
+    needed = max(_LID_EDGE, 2.2 * float(np.median(own))) if own.size else _LID_EDGE
+    edges = np.dstack([rises * on_iris, on_iris])
+    found = {direction: _strongest_lid(edges[middle::direction]) for direction in (-1, 1)}
+    return {direction: lid for direction, (strength, lid) in found.items() if strength > needed}
+
+
+def _strongest_lid(edges: Floats) -> tuple[float, Lid]:
+    """Given half the iris, from its centre outwards, as (rows, columns, 2): vertical slopes, and where they count."""
+    x, heights = _LID_GRID, _LID_GRID[-len(edges) :]
     slopes, bends = (each.reshape(-1, 1) for each in np.meshgrid(np.linspace(-0.3, 0.3, 7), np.linspace(-0.5, 0, 6)))
-    shifts = np.rint((slopes * x + bends * x**2) / (x[1] - x[0])).astype(int)
-    windows = np.lib.stride_tricks.sliding_window_view(edges, len(y), axis=0)
-    rise, length = windows[40 + shifts, np.arange(len(x))].sum(axis=1).transpose(1, 0, 2)
-    strength = np.abs(rise) / (length + 12)  # A short curve is weak evidence.
+    shifts = len(edges) + np.rint((slopes * x + bends * x**2) / (x[1] - x[0])).astype(int)
+    padded = np.pad(edges, ((len(edges), len(edges)), (0, 0), (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, len(edges), axis=0)
+    rise, length = windows[shifts, np.arange(len(x))].sum(axis=1).transpose(1, 0, 2)
+    # A short curve is weak evidence. So is one near the middle, where the iris's own spokes lie level.
+    strength = np.abs(rise) / (length + 12) * np.clip(heights / 0.4, 0.4, 1)
     shape, row = np.unravel_index(strength.argmax(), strength.shape)
-    return Lid(y[row, 0], slopes[shape, 0], bends[shape, 0]) if strength[shape, row] > needed else None
+    return float(strength[shape, row]), Lid(float(heights[row]), slopes[shape, 0], bends[shape, 0])
