@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.errors import UsageError
 from imshard.projection import Projection
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.recipes import is_given
@@ -24,6 +25,9 @@ _RESIDUAL_ROWS = 256
 
 
 def project(job: Job, draft: Draft) -> Draft:
+    if draft.manifest.descriptors and not draft.manifest.projected:
+        names = ", ".join(each.name for each in draft.manifest.descriptors)
+        raise UsageError(f"Vectors cannot be made of codes alone ({names}). Add a descriptor such as iris_gabor.")
     if not draft.manifest.indexed:
         return draft.with_manifest(models={}, lessons=())
     reason = refit_reason(job, draft.manifest, draft.summary.added + draft.summary.changed)

@@ -127,3 +127,8 @@ def test_other_stores_are_not_of_identities_even_when_supervised(photos, store):
     assert "match" not in imshard.open(store).search(photos, k=1).column_names
     with pytest.raises(UsageError, match="neither irises nor faces"):
         imshard.open(store).match(face(1, 0), face(1, 1))
+
+
+def test_codes_alone_are_refused_with_the_remedy(eyes, store):
+    with pytest.raises(UsageError, match="Add a descriptor such as iris_gabor"):
+        build(eyes / "known" / "p1", store, settings={"descriptors": "iris_phase"})
