@@ -29,7 +29,7 @@ def label_images(state: State, embedder: Embedder, images: ImageLike) -> Iterato
         names, rows = embedder.embed(queries)
         # Rounded as stored vectors are, so that a stored image gets its stored prediction.
         table = classifier.decide(rows if isinstance(embedder, _Describer) else rows.astype(np.float16))
-        return table.add_column(0, "path", pa.array(names, pa.string())).rename_columns(LABELLED.names)
+        return table.add_column(0, "path", pa.array(names, pa.large_string())).rename_columns(LABELLED.names)
 
     return in_parallel(label, _batches(embedder.queries(images)))
 

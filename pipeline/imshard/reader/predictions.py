@@ -20,7 +20,7 @@ CLASSIFIER, PREDICTIONS = "classifier", "predictions"
 
 DECISIONS = pa.schema([("best", pa.string()), ("confidence", pa.float32()), ("predicted", pa.string())])
 """`predicted` is `best`, or null where the classifier abstains."""
-LABELLED = pa.schema([("path", pa.string()), *list(DECISIONS)[:2], ("label", pa.string())])
+LABELLED = pa.schema([("path", pa.large_string()), *list(DECISIONS)[:2], ("label", pa.string())])
 """What `predict` gives."""
 
 _CANDIDATES = 4
