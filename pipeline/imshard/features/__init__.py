@@ -18,7 +18,7 @@ __all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names", "featu
 DECODER_VERSION = 1
 """Raise it when the decoder's pixels change, so that stored features are made again."""
 
-_BUILT_IN = NEURAL | CLASSICAL | IDENTITIES
+_BUILT_IN = NEURAL | CLASSICAL | IDENTITIES | {"size": "imshard.features.size:Size"}
 
 
 def _registered() -> dict[str, str]:

@@ -17,19 +17,20 @@ from imshard.locations import to_native
 from imshard.store.records import Source
 from imshard.store.rows import has_status
 
-_MEMBER = re.compile(f"(.*?(?:{'|'.join(map(re.escape, ENDINGS))}))#", re.IGNORECASE | re.DOTALL)
+_MEMBER = re.compile(f"(.*?(?:{'|'.join(map(re.escape, ENDINGS))}))#|(.*)#xywh=[0-9,]+$", re.IGNORECASE | re.DOTALL)
 
 
-def read_named(location: str, limits: Limits, *, store: str) -> Iterator[tuple[str, Content]]:
-    """Each image's path and bytes. A name that stands for nothing yields nothing."""
+def read_named(location: str, limits: Limits, *, store: str, objects: bool = False) -> Iterator[tuple[str, Content]]:
+    """Each image's path and bytes; with `objects`, each object's. A name that stands for nothing yields nothing."""
     member = None if os.path.exists(to_native(location)) else _MEMBER.match(location)
     if member:
-        listing = list_files([member[1]], retries=limits.retries)
+        listing = list_files([member[1] or member[2]], retries=limits.retries)
     else:
         listing = list_source(Source(number=0, location=location), store=store, retries=limits.retries).listing
-    containers = listing.filter(has_status(listing, ARCHIVE)).select(["path", "stamp"]).to_pylist()
-    inside = [list_container(each["path"], each["stamp"], False, limits.retries).listing for each in containers]
-    listing = pa.concat_tables([listing, *inside])
+    holding = has_status(listing, ARCHIVE) | (pc.is_null(listing["status"]).to_numpy() & bool(objects or member))
+    containers = listing.filter(holding).select(["path", "stamp"]).to_pylist()
+    inside = [list_container(each["path"], each["stamp"], False, limits).listing for each in containers]
+    listing = pa.concat_tables([listing.filter(~holding), *inside])
     listing = listing.filter(pc.is_null(listing["status"]))
     if member:
         listing = listing.filter(pc.equal(listing["path"], location))

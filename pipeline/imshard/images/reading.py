@@ -97,7 +97,7 @@ def _fetch(members: list[Member], limits: Limits) -> list[Content]:
         return [_read_plain(member, limits) for member in members]
     with _container_lock:
         try:
-            container = _opened(first.container, first.stamp, limits.retries)
+            container = _opened(first.container, first.stamp, limits)
             return container.read([member.offset for member in members], [member.size for member in members])
         except Exception as error:  # tarfile, zipfile, gzip and Arrow each have their own types for a bad file.
             _opened.cache_clear()
@@ -106,6 +106,8 @@ def _fetch(members: list[Member], limits: Limits) -> list[Content]:
 
 def container_failure(error: Exception) -> ImageError:
     """Tell a failure of I/O, which is worth trying again, from a damaged container."""
+    if isinstance(error, ImageError):
+        return error
     if isinstance(error, ConnectionError | FileNotFoundError | PermissionError) or getattr(error, "errno", None):
         assert isinstance(error, OSError)
         status, reason = status_of(error)
@@ -114,9 +116,9 @@ def container_failure(error: Exception) -> ImageError:
 
 
 @lru_cache(maxsize=2)
-def _opened(location: str, _stamp: int, retries: int) -> "Container":
+def _opened(location: str, _stamp: int, limits: Limits) -> "Container":
     """Kept open from shard to shard, since a compressed stream can only be read forwards."""
-    return open_container(location, retries)
+    return open_container(location, limits)
 
 
 def _read_plain(member: Member, limits: Limits) -> Content:

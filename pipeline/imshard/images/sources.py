@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from imshard.config import Limits
 from imshard.errors import SourceError
 from imshard.images.containers import open_container
 from imshard.images.containers.base import Members
@@ -86,27 +87,27 @@ def _is_list(location: str) -> bool:
 def _holds_content(location: str, retries: int) -> bool:
     if not location.lower().endswith(".parquet"):
         return False
-    with closing(Parquet(location, retries)) as file:
+    with closing(Parquet(location, Limits(retries=retries))) as file:
         try:
             return file.content_column is not None
         except pa.ArrowInvalid:
             return False
 
 
-def list_container(location: str, stamp: int, vectors: bool, retries: int) -> Members:
+def list_container(location: str, stamp: int, vectors: bool, limits: Limits) -> Members:
     """The members of a container, or one row for the container itself that says why there are none.
 
     A file of `vectors` counts only where the caller allows it: an export may lie among the photographs.
     """
     alone = ListingBuilder()
     try:
-        with closing(open_container(location, retries)) as container:
+        with closing(open_container(location, limits)) as container:
             listing, columns = container.members()
     except Exception as error:  # Each format has its own types for a bad file.
         failure = container_failure(error)
         alone.add(location, 0, 0, "unreadable" if failure.status == "missing" else failure.status, str(failure))
         return Members(alone.table())
     if not len(listing) or (not vectors and listing["format"][0].as_py() == VECTOR):
-        alone.add(location, 0, 0, SKIPPED, "holds no images")
+        alone.add(location, 0, 0, SKIPPED, "nothing to index was found in it")
         return Members(alone.table())
     return Members(with_value(with_value(listing, "container", location), "stamp", stamp), columns)

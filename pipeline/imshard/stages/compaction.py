@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from imshard.stages.job import Draft, Job
 from imshard.stages.recipes import is_given
 from imshard.stages.shards import numbered
 from imshard.store.files import Store
 from imshard.store.records import Segment
-from imshard.store.rows import SKETCHES, THUMBNAILS, write_rows
+from imshard.store.rows import CLUSTERS, SKETCHES, THUMBNAILS, write_rows
 
 SMALL_SEGMENTS = 24
 """So many segments under a quarter of the shard size may gather before they are merged."""
@@ -58,14 +59,16 @@ def _merge(store: Store, folder: str, segments: Sequence[Segment], arrays: Seque
             ]
         )
     merged = merged.replace(arrays=store.write_arrays(folder, values))
-    if THUMBNAILS not in like.tables:
-        return merged
-    thumbnails = [
-        store.read_table(segment.tables[THUMBNAILS]).take(slots)
-        if segment.indexed
-        else pa.table({"jpeg": pa.nulls(len(slots), pa.binary())})
-        for segment, slots in pieces
-    ]
+    # Clusters come along so that a refit in the same run can still tell which ids to keep.
+    shared = [name for name in (THUMBNAILS, CLUSTERS) if all(name in each.tables for each in segments if each.indexed)]
     return merged.replace(
-        tables={THUMBNAILS: store.write_table(f"{folder}/{THUMBNAILS}", pa.concat_tables(thumbnails))}
+        tables={name: store.write_table(f"{folder}/{name}", _joined(store, pieces, name, like)) for name in shared}
+    )
+
+
+def _joined(store: Store, pieces: Sequence[tuple[Segment, NDArray[np.int32]]], name: str, like: Segment) -> pa.Table:
+    """The pieces' rows of one table. Slots of a segment with no images are never read, so any row fills them."""
+    return pa.concat_tables(
+        store.read_table((segment if segment.indexed else like).tables[name]).take(slots * bool(segment.indexed))
+        for segment, slots in pieces
     )

@@ -24,7 +24,7 @@ from imshard.retrieval.sketch import SKETCH_BYTES, sketch
 from imshard.stages.recipes import Recipe
 from imshard.store.files import Store
 from imshard.store.records import Segment
-from imshard.store.rows import INDEXED, SKETCHES, THUMBNAILS, conform, write_rows
+from imshard.store.rows import INDEXED, SKETCHES, THUMBNAILS, conform, first_id, write_rows
 
 _MEASURED = ("status", "reason", "id", "digest", "size", "width", "height", "format", *QUALITY)
 
@@ -151,7 +151,7 @@ class _Work(ABC):
             self._fail(position, error)
             return False
         if columns["id"][position] is None:
-            columns["id"][position] = xxhash.xxh3_64_intdigest(self._paths[position].encode() + digest) >> 1
+            columns["id"][position] = first_id(self._paths[position], digest)
         columns["status"][position], columns["reason"][position] = INDEXED, None
         columns["digest"][position], columns["size"][position] = digest, len(content)
         return True

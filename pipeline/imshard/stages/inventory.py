@@ -13,6 +13,7 @@ from imshard.images.sources import list_container, list_source
 from imshard.locations import absolute
 from imshard.settings import nearest
 from imshard.stages.job import Job
+from imshard.stages.scenes import list_scenes
 from imshard.store.files import parquet_bytes
 from imshard.store.records import File, Manifest, Source, fingerprint
 from imshard.store.rows import SKIPPED, conform, has_status
@@ -57,6 +58,8 @@ def _take(sources: dict[str, Source], location: str, verb: str) -> Source:
 
 def take_inventory(job: Job, sources: tuple[Source, ...], manifest: Manifest, stored: pa.Table) -> Inventory:
     """List every source. A container that has not changed is not opened: its `stored` rows stand."""
+    if job.base and job.base.config["objects"] != job.config.objects:
+        raise UsageError("A store holds either whole pictures or their objects. Use another --store for the other.")
     known = {source.location for source in manifest.sources}
     listings, columns, absent = [LISTING.empty_table()], {}, set()
     with job.progress("Listing", None) as advance:
@@ -68,7 +71,9 @@ def take_inventory(job: Job, sources: tuple[Source, ...], manifest: Manifest, st
                 absent.add(source.number)
             if listed.columns is not None:
                 columns[source.location] = _save_columns(job, listed.columns, manifest.columns.get(source.location))
-            listing, inner_columns = _with_members(job, source, listed.listing, manifest, stored)
+            listing, inner_columns = (_with_objects if job.config.objects else _with_members)(
+                job, source, listed.listing, manifest, stored
+            )
             listings.append(listing)
             columns |= inner_columns
             advance(len(listing))
@@ -82,15 +87,13 @@ def _with_members(
     is_container = has_status(listing, ARCHIVE)
     if not is_container.any():
         return listing, {}
-    containers = _one_row_a_file(listing.filter(is_container))
-    stamps = dict(zip(containers["path"].to_pylist(), containers["stamp"].to_pylist(), strict=True))
-    kept, unchanged = _unchanged_members(stored, stamps) if not job.request.retry_failed else (None, set())
+    stamps, kept, unchanged = _known_containers(job, listing.filter(is_container), stored)
     columns = {path: manifest.columns[path] for path in unchanged if path in manifest.columns}
     plain = listing.filter(~is_container)
     changed = [path for path in stamps if path not in unchanged]
     vectors = not plain["status"].null_count
-    calls = [(path, stamps[path], vectors, job.config.limits.retries) for path in changed]
-    members = [] if kept is None else [kept]
+    calls = [(path, stamps[path], vectors, job.config.limits) for path in changed]
+    members = [kept]
     # One container is listed here: its rows are bound for the driver anyway, and need not cross a network.
     results = [list_container(*calls[0])] if len(calls) == 1 else job.workers.map(list_container, calls)
     for path, result in zip(changed, results, strict=True):
@@ -102,8 +105,36 @@ def _with_members(
     return pa.concat_tables([plain, with_value(pa.concat_tables(members), "source", source.number)]), columns
 
 
-def _unchanged_members(stored: pa.Table, stamps: dict[str, int]) -> tuple[pa.Table, set[str]]:
-    """As a listing, the stored rows of containers whose every row bears the container's present stamp."""
+def _with_objects(
+    job: Job, source: Source, listing: pa.Table, manifest: Manifest, stored: pa.Table
+) -> tuple[pa.Table, dict[str, File]]:
+    """The listing with each picture's objects in its place, and one table of their measures."""
+    if (archives := has_status(listing, ARCHIVE)).any():
+        raise UsageError(
+            f"Objects are found in plain files only. Unpack or exclude {listing['path'][int(archives.argmax())]}."
+        )
+    is_scene = pc.is_null(listing["status"]).to_numpy()
+    stamps, kept, unchanged = _known_containers(job, listing.filter(is_scene), stored)
+    changed = {path: stamp for path, stamp in stamps.items() if path not in unchanged}
+    results = list_scenes(job, changed) if changed else []
+    objects = with_value(pa.concat_tables([kept, *(each.listing for each in results)]), "source", source.number)
+    name = f"{source.location}#objects"
+    measures = [each.columns for each in results if each.columns is not None]
+    columns = {name: manifest.columns[name]} if name in manifest.columns else {}
+    if measures:
+        if columns:
+            earlier = job.store.read_table(columns[name])
+            measures.append(earlier.filter(pc.is_in(earlier["parent"], pa.array(unchanged, pa.string()))))
+        columns[name] = _save_columns(job, pa.concat_tables(measures), None)
+    return pa.concat_tables([listing.filter(~is_scene), objects]), columns
+
+
+def _known_containers(job: Job, listing: pa.Table, stored: pa.Table) -> tuple[dict[str, int], pa.Table, set[str]]:
+    """Each container's stamp; the stored rows, as a listing, of those whose every row bears it; and their names."""
+    listing = _one_row_a_file(listing)
+    stamps = dict(zip(listing["path"].to_pylist(), listing["stamp"].to_pylist(), strict=True))
+    if job.request.retry_failed or not stamps:
+        return stamps, LISTING.empty_table(), set()
     names = pa.array(list(stamps), pa.string())
     which = container_numbers(stored, names)
     inside = which >= 0
@@ -113,7 +144,7 @@ def _unchanged_members(stored: pa.Table, stamps: dict[str, int]) -> tuple[pa.Tab
     skipped = pa.array(has_status(rows, SKIPPED))
     for name in ("status", "reason"):
         rows = rows.set_column(LISTING.get_field_index(name), name, pc.if_else(skipped, rows[name], None))
-    return rows, set(names.take(whole).to_pylist())
+    return stamps, rows, set(names.take(whole).to_pylist())
 
 
 def container_numbers(rows: pa.Table, containers: pa.Array) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from imshard.store.files import Store
@@ -48,6 +49,11 @@ WHEREABOUTS = ("path", "source", "container", "offset", "size", "stamp")
 """The columns that say where a file is and whether it has changed."""
 
 _SLOT_BITS = 24
+
+
+def first_id(path: str, digest: bytes) -> int:
+    """The 63-bit id that an image gets at first sight, and then keeps through edits and moves."""
+    return xxhash.xxh3_64_intdigest(path.encode() + digest) >> 1
 
 
 def place_of(segment: int, slots: NDArray[Any]) -> NDArray[np.int64]:

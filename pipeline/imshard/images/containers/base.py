@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
+from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.listing import ARCHIVE, ListingBuilder, judge_path
 from imshard.images.opening import open_file
@@ -23,9 +24,9 @@ class Members(NamedTuple):
 class Container(ABC):
     """An open container. Reads at rising offsets are cheapest. One thread uses it at a time."""
 
-    def __init__(self, location: str, retries: int) -> None:
-        self.location, self.retries = location, retries
-        self.file: IO[bytes] = open_file(location, retries)
+    def __init__(self, location: str, limits: Limits) -> None:
+        self.location, self.limits = location, limits
+        self.file: IO[bytes] = open_file(location, limits.retries)
 
     @abstractmethod
     def members(self) -> Members: ...

@@ -57,7 +57,7 @@ class Idx(Container):
     def _labels(self, count: int) -> pa.Array | None:
         location, found = re.subn(r"images(.)idx3(?=[^/]*$)", r"labels\1idx1", self.location)
         try:
-            content = read_file(location, self.retries) if found else None
+            content = read_file(location, self.limits.retries) if found else None
         except FileNotFoundError:
             content = None
         if content is None:

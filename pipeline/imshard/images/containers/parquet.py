@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.containers.base import Container, Members
 from imshard.images.listing import LISTING, UNKNOWN_SIZE, VECTOR, with_value
@@ -21,8 +22,8 @@ _IMAGE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes", "image_
 
 
 class Parquet(Container):
-    def __init__(self, location: str, retries: int) -> None:
-        super().__init__(location, retries)
+    def __init__(self, location: str, limits: Limits) -> None:
+        super().__init__(location, limits)
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._start = self._stop = self._group_stop = 0
         self._values: list[bytes | ImageError] = []

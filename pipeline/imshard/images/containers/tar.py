@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.containers.base import Container, Members
 from imshard.images.listing import ListingBuilder, judge_path
@@ -15,8 +16,8 @@ _LABEL_BYTES = 1024
 
 
 class Tar(Container):
-    def __init__(self, location: str, retries: int) -> None:
-        super().__init__(location, retries)
+    def __init__(self, location: str, limits: Limits) -> None:
+        super().__init__(location, limits)
         self._stream: Any = gzip.GzipFile(fileobj=self.file) if location.lower().endswith("gz") else self.file
 
     def members(self) -> Members:
