@@ -1,0 +1,44 @@
+"""Index a Parquet list of vectors, such as `make_vectors list` writes, and query the store cold and warm."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pyarrow.parquet as pq
+
+import imshard as library
+from benchmarks.measure import imshard, print_table, timed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vectors", type=Path)
+    parser.add_argument("--store", type=Path, help="build the store here and leave it")
+    parser.add_argument("--set", action="append", default=[], help="passed to `imshard index`")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        store = arguments.store or scratch
+        settings = [word for assignment in arguments.set for word in ("--set", assignment)]
+        built = imshard("index", arguments.vectors, "--store", store, "--no-prefect", *settings)
+        (summary,) = built.records()
+        print(json.dumps(summary["stages"]))
+        file = pq.ParquetFile(arguments.vectors)
+        last = next(file.iter_batches(2000, [file.num_row_groups - 1], ["vector"]))["vector"]
+        queries = np.asarray(last.flatten()).reshape(len(last), -1)
+        collection = library.open(store)
+        path = collection.search(queries[0], k=1)["path"][0].as_py()
+        cold = median(imshard("search", path, "--store", store).seconds for _ in range(3))
+        collection.search(list(queries[:1000]))
+        warm = median(timed(lambda query=query: collection.search(query))[0] for query in queries[-500:])
+        figures = {"vectors": summary["indexed"], "seconds": built.seconds, "MB, all processes": built.total_mb}
+        print_table(
+            [figures | {"cold search, s": cold, "warm query, ms": 1000 * warm, "recall": collection.status()["recall"]}]
+        )
+
+
+if __name__ == "__main__":
+    main()
