@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from PIL import Image, ImageEnhance, ImageOps
 
-from imshard.collection import Collection
+from imshard.gallery import Gallery
 from imshard.run import index
 from imshard.store.records import Summary
+from imshard.views.report import write_report
 
 _PICTURES = [
     "astronaut.png",
@@ -40,18 +41,24 @@ class Demonstration(NamedTuple):
     results: pa.Table
     store: str
     query: Path
+    report: Path
 
 
 def demo(
     folder: str | os.PathLike[str] = "imshard-demo", *, indexer: Callable[..., Summary] = index, **options: Any
 ) -> Demonstration:
-    """Write sample pictures under `folder`, index them, and search. `options` are those of `imshard.index`."""
+    """Write sample pictures under `folder`, index them, search, and write a report.
+
+    `options` are those of `imshard.index`.
+    """
     root = Path(folder)
     query = write_samples(root / "pictures", root / "query.jpg")
     store = os.fspath(options.pop("store", None) or root / "store")
     options = options | {"profile": options.get("profile") or "fast", "labels": "folders"}
     summary = indexer([os.fspath(root / "pictures")], store=store, **options)
-    return Demonstration(summary, Collection(store).search(query, k=8), store, query)
+    gallery, report = Gallery(store), root / "report.html"
+    write_report(gallery, report)
+    return Demonstration(summary, gallery.search(query, k=8), store, query, report)
 
 
 def write_samples(folder: Path, query: Path) -> Path:

@@ -32,6 +32,11 @@ def outlier_table(state: State, count: int) -> pa.Table:
     return pa.table({"id": chosen["id"], "path": chosen["path"], "score": scores.astype(np.float32), "reason": reasons})
 
 
+def fault_limit(median: float) -> float:
+    """The least value of a quality measure that counts as a fault, given its median over the collection."""
+    return max(_FAULT, median + _RARE)
+
+
 def _raw_scores(state: State) -> NDArray[np.float64]:
     method = state.config["outliers"]["method"]
     if method is None:
@@ -46,7 +51,7 @@ def _raw_scores(state: State) -> NDArray[np.float64]:
 
 
 def _reason(image: Mapping[str, Any], score: float, usual: Mapping[str, Any]) -> str:
-    words = [word for name, word in FAULTS.items() if (image[name] or 0) >= max(_FAULT, usual[name] + _RARE)]
+    words = [word for name, word in FAULTS.items() if (image[name] or 0) >= fault_limit(usual[name])]
     if image["width"]:
         shorter, longer = sorted((image["width"], image["height"]))
         if 4 * longer < max(usual["width"], usual["height"]):

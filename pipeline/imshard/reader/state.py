@@ -68,16 +68,25 @@ class State:
         return rows["slot"].to_numpy(), rows["id"].to_numpy(), rows["path"].combine_chunks()
 
     @cached_property
-    def _directory(self) -> pa.Table:
-        return gather_rows(self.store, self.segments, ["id", "path"])
+    def _by_id(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Every id, ascending, and the place of each."""
+        rows = gather_rows(self.store, self.segments, ["id"])
+        ids = rows["id"].to_numpy()
+        order = np.argsort(ids)
+        return ids[order], rows["place"].to_numpy()[order]
+
+    @cached_property
+    def _paths(self) -> pa.Table:
+        return gather_rows(self.store, self.segments, ["path"])
 
     def find(self, image: int | str | os.PathLike[str]) -> int | None:
         """The place of a stored image, given its id or its path."""
-        key = ("id", image) if isinstance(image, int) else ("path", absolute(image))
-        if key[0] == "id" and not 0 <= int(key[1]) < 2**63:
-            return None
-        position = pc.index(self._directory[key[0]], key[1]).as_py()
-        return None if position < 0 else int(self._directory["place"][position].as_py())
+        if isinstance(image, int | np.integer):
+            ids, places = self._by_id
+            position = ids.searchsorted(image) if 0 <= image < 2**63 else len(ids)
+            return int(places[position]) if position < len(ids) and ids[position] == image else None
+        position = pc.index(self._paths["path"], absolute(image)).as_py()
+        return None if position < 0 else int(self._paths["place"][position].as_py())
 
     def require(self, image: int | str | os.PathLike[str]) -> int:
         """Like `find`, also for an id written as text, and with an error for an image that is not stored."""

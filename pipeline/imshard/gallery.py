@@ -1,0 +1,144 @@
+"""A collection with what people need in order to look through it: pictures by id, filters, and the map."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.collection import Collection, Stored
+from imshard.errors import ImshardError
+from imshard.reader.catalogue import Catalogue, Filter
+from imshard.reader.pictures import Pictures, thumbnail_of_file
+from imshard.store.rows import CLUSTERS, THUMBNAILS
+from imshard.store.snapshots import snapshot_numbers
+
+__all__ = ["Filter", "Gallery", "Page", "thumbnail_of_file"]
+
+
+class Page(NamedTuple):
+    """Some images, with the columns of `Gallery.details`, out of `total`."""
+
+    total: int
+    images: pa.Table
+
+
+class Gallery(Collection):
+    """Threads may share one. Its `search` also takes a `Filter` as `where`."""
+
+    def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
+        super().__init__(store, snapshot=snapshot)
+        self._pictures = Pictures(self._state)
+        self._outliers = lru_cache(4)(super().outliers)
+        self._labelling = Lock()
+
+    def __contains__(self, image: Stored) -> bool:
+        return self._state.find(image) is not None
+
+    @property
+    def location(self) -> str:
+        return self._state.store.location
+
+    @property
+    def has_pictures(self) -> bool:
+        """False for a store of given vectors, and for an empty one."""
+        return any(THUMBNAILS in segment.tables for segment in self._state.segments)
+
+    def is_outdated(self) -> bool:
+        """Whether the store has a newer snapshot than this."""
+        return max(snapshot_numbers(self._state.store), default=0) > self.snapshot
+
+    def warm(self) -> None:
+        """Load what a first search would wait for. A part that is absent is left for that search to report."""
+        first = self.browse(count=1).images["id"].to_pylist()
+        with suppress(ImshardError):
+            self.search(first)
+            self.search([jpeg for jpeg in self.thumbnails(first) if jpeg])
+
+    def changes(self) -> dict[str, Any]:
+        """The `action` that made this snapshot, its counts, and the seconds of its `stages`."""
+        return {"action": self._snapshot.action, **self._snapshot.summary.model_dump()}
+
+    def details(self, ids: Sequence[int]) -> pa.Table:
+        """`id path width height size label cluster` for each id, in order."""
+        return self._catalogue.table.take(self._rows(ids))
+
+    def ids_of(self, paths: Sequence[str]) -> list[int | None]:
+        """The id at each stored path, or None, from one pass over the collection."""
+        table = self._catalogue.table
+        found = table.select(["id", "path"]).filter(pc.is_in(table["path"], pa.array(paths, table["path"].type)))
+        known = dict(zip(found["path"].to_pylist(), found["id"].to_pylist(), strict=True))
+        return [known.get(path) for path in paths]
+
+    def thumbnails(self, ids: Sequence[int]) -> list[bytes | None]:
+        """A small JPEG for each id, or None if the store has none. Each segment is read once."""
+        return self._pictures.thumbnails(self._places(ids))
+
+    def original(self, image: Stored) -> bytes:
+        """The bytes of an image's file. Raises ImageError if it has gone or changed since it was indexed."""
+        return self._pictures.original(self._state.require(image))
+
+    def preview(self, image: Stored, side: int = 512) -> bytes:
+        """The original as an upright JPEG of at most `side` pixels a side."""
+        return self._pictures.preview(self._state.require(image), side)
+
+    def browse(self, only: Filter | None = None, *, offset: int = 0, count: int = 60) -> Page:
+        """Images that pass the filter: within a cluster or a cell the most typical first, otherwise shuffled."""
+        total, rows = self._catalogue.leading(only or Filter(), offset + count)
+        return Page(total, self._catalogue.table.take(rows[offset:]))
+
+    def counts(self, column: str) -> pa.Table:
+        """Each `value` of "label" or "cluster" that occurs, in order, with its `count`."""
+        counted = pc.value_counts(self._catalogue.table[column].drop_null())
+        return pa.table(counted.flatten(), names=["value", "count"]).sort_by("value")
+
+    def mosaic(self) -> tuple[int, pa.Table]:
+        """The map's side, and for each `cell` that holds images their `count` and the details of a typical one."""
+        self._state.require_part(CLUSTERS)
+        cells, sizes, rows = self._catalogue.mosaic()
+        table = self._catalogue.table.take(rows)
+        return self._catalogue.side, table.append_column("cell", [cells]).append_column("count", [sizes])
+
+    def flagged(self, count: int = 12) -> dict[str, Page]:
+        """The worst images with each fault, such as "blurred"."""
+        faults = self._catalogue.flagged()
+        return {fault: Page(len(rows), self._catalogue.table.take(rows[:count])) for fault, rows in faults.items()}
+
+    def typical_unlabelled(self, count: int) -> pa.Table:
+        """Images to label before there is a classifier: typical ones, spread over the clusters."""
+        return self._catalogue.table.take(self._catalogue.unlabelled_typical(count))
+
+    def explained_variance(self) -> NDArray[np.float32]:
+        """The share of the features' variance along each of the projection's axes."""
+        return self._state.store.read_array(self._state.model("projection").arrays["explained"])
+
+    def outliers(self, count: int = 20) -> pa.Table:
+        return self._outliers(count)
+
+    def label(self, labels: Mapping[Stored, str]) -> None:
+        with self._labelling:
+            super().label(labels)
+            self._catalogue.relabel(self._rows(list(labels)), list(labels.values()))
+            self._allowed.cache_clear()
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        clusters = self._state.manifest.models.get(CLUSTERS)
+        return Catalogue(self._images, clusters.facts["map_side"] if clusters else 1)
+
+    def _places(self, images: Sequence[Stored]) -> NDArray[np.int64]:
+        return np.array([self._state.require(image) for image in images], np.int64)
+
+    def _rows(self, images: Sequence[Stored]) -> NDArray[np.intp]:
+        return self._catalogue.places.searchsorted(self._places(images))
+
+    def _restrict(self, condition: str | Filter) -> Any:
+        if isinstance(condition, str):
+            return super()._restrict(condition)
+        return self._state.index.restrict(self._catalogue.places[self._catalogue.matching(condition)])
