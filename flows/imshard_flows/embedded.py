@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from imshard.errors import RunError
 
@@ -26,24 +26,39 @@ _ONLY_RECORDING = {
     },
 }
 
+_SCHEDULING = {
+    "PREFECT_UI_API_URL": "/api",
+    # Held in memory, the slot of a run that died with its server would stay taken, and no later run could start.
+    "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+}
+
+
+class Started(NamedTuple):
+    address: str
+    password: str
+
 
 @contextmanager
-def prefect_server(meanwhile: Callable[[], Any]) -> Iterator[None]:
-    """Within the block, flows have a server. `meanwhile` is called while it starts."""
+def prefect_server(meanwhile: Callable[[], Any], *, ui_port: int | None = None) -> Iterator[Started | None]:
+    """Within the block, flows have a server: the configured one, or else one that this starts and yields.
+
+    `meanwhile` is called while it starts. With a `ui_port`, 0 for any, it has its UI and runs schedules.
+    """
     from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
 
     if get_current_settings().api.url:
-        yield
+        yield None
         return
-    password = f"imshard:{secrets.token_hex(16)}"
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or f"imshard:{secrets.token_hex(16)}"
+    role, settings = ("record", _ONLY_RECORDING) if ui_port is None else ("schedule", _SCHEDULING)
+    with _listen(ui_port or 0) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), role],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[listener.fileno()],
-            env=os.environ | _ONLY_RECORDING | {"PREFECT_SERVER_API_AUTH_STRING": password},
+            env=os.environ | settings | {"PREFECT_SERVER_API_AUTH_STRING": password},
             start_new_session=True,
         )
     with server:
@@ -51,13 +66,35 @@ def prefect_server(meanwhile: Callable[[], Any]) -> Iterator[None]:
             meanwhile()
             if not (server.stdout and server.stdout.readline()):
                 raise RunError("Prefect's server did not start. Set PREFECT_API_URL, or pass --no-prefect.")
-            with temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}):
+            with temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_API_AUTH_STRING: password}):
                 try:
-                    yield
+                    yield Started(address, password)
                 finally:
                     _flush()
         finally:
             server.kill()  # Its database is SQLite, and whatever it has acknowledged is committed.
+
+
+def require_server(remedy: str) -> None:
+    """Raise a one-line error unless the server that flows would use answers, and accepts the credentials."""
+    from httpx import HTTPError
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        try:
+            if problem := client.api_healthcheck():
+                raise RunError(f"Cannot reach Prefect at {client.api_url}: {problem}. {remedy}")
+            client.read_flows(limit=1)  # Anyone may ask after its health.
+        except HTTPError as error:
+            reason = str(error).splitlines()[0]
+            raise RunError(f"Prefect refused: {reason}. Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY.") from None
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise RunError(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another.") from None
 
 
 def _flush() -> None:
@@ -68,7 +105,7 @@ def _flush() -> None:
         worker.drain_all(timeout=2)
 
 
-def _serve(descriptor: int) -> None:
+def _serve(descriptor: int, role: str) -> None:
     threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()  # Ends with the parent.
     import uvicorn
     from prefect.server.api.server import create_app
@@ -86,9 +123,9 @@ def _serve(descriptor: int) -> None:
                 if self.started:
                     os.write(1, b"ready\n")
 
-        app = create_app(ephemeral=True, final=True)
+        app = create_app(ephemeral=role == "record", final=True)
         Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([socket.socket(fileno=descriptor)])
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,65 @@
+"""The maintenance flow: verify a store, merge its small segments, and free its unused files."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+import imshard
+from imshard.configure import read_layers, resolve
+from imshard.errors import StoreError
+from imshard.run import Stage
+from imshard.stages.compaction import compact
+from imshard.stages.extract import extract
+from imshard.stages.scan import scan
+from imshard.store.maintenance import KEEP_DAYS, Checked
+from imshard_flows.stage_tasks import flow_tasks
+
+
+@flow(name="imshard-maintenance", persist_result=False)
+def maintenance_flow(
+    store: str | Path | None = None,
+    repair: bool = False,
+    keep_days: float = KEEP_DAYS,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    config: str | Path | None = None,
+) -> dict[str, Any]:
+    """Check every file, compact, then delete what no snapshot has used for `keep_days`.
+
+    Damage fails the flow run before anything is changed, unless `repair` allows the damaged parts to be made again.
+    """
+    location = resolve(read_layers({} if store is None else {"store": store}, config)).store
+    with flow_tasks() as tasks:
+        checked = tasks.run("check", lambda: _check(location, repair))
+        options: dict[str, Any] = {"store": location, "workers": workers, "scheduler": scheduler, "config": config}
+        compacted = tasks.run("compact", lambda: imshard.index(progress=tasks.progress, wrap=_compacting, **options))
+        freed = tasks.run("gc", lambda: imshard.gc(location, keep_days=keep_days))
+        summary = {
+            "snapshot": compacted.snapshot,
+            "checked_files": checked.files,
+            "repaired_files": len(checked.damaged),
+            "freed_files": freed.files,
+            "freed_bytes": freed.bytes,
+        }
+        tasks.record("imshard-maintenance", summary)
+    return summary
+
+
+def _check(store: str, repair: bool) -> Checked:
+    checked = imshard.check(store, repair=repair)
+    if checked.damaged and not checked.repaired:
+        raise StoreError(
+            f"{checked.damaged[0]} is missing or damaged ({len(checked.damaged)} in all). "
+            "Restore from a backup, or run this flow with `repair`."
+        )
+    return checked
+
+
+def _compacting(stage: Stage) -> Stage:
+    """A run that lists no source. Extraction remakes what a repair dropped; later stages serve the merged segments."""
+    if stage is scan:
+        return lambda job, draft: draft
+    if stage is extract:
+        return lambda job, draft: compact(job, extract(job, draft), tolerated=1)
+    return stage
