@@ -55,7 +55,7 @@ def _cell(name: str, value: Any) -> str:
     if isinstance(value, bool) or value is None:
         return {True: "yes", False: "no", None: ""}[value]
     if isinstance(value, float):
-        return f"{value:,.1f}" if "seconds" in name else f"{value:.3f}"
+        return f"{value:,.1f}" if "seconds" in name else f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
     if isinstance(value, int):
         return _size(value) if name.endswith("bytes") else str(value) if name == "id" else f"{value:,}"
     if isinstance(value, Mapping):
@@ -80,7 +80,7 @@ def _json_line(row: Mapping[str, Any]) -> str:
 
 def _json_value(name: str, value: Any) -> Any:
     if isinstance(value, float):
-        return round(value, 6) if math.isfinite(value) else None
+        return float(f"{value:.7g}") if math.isfinite(value) else None
     if name in _PATHS and value is not None:
         return to_native(value) if isinstance(value, str) else [to_native(each) for each in value]
     return str(value) if name == "id" else value

@@ -161,7 +161,9 @@ class Embedder:
             yield self._stored(image)
             return
         location, found = absolute(image), False
-        for path, content in read_named(location, self.limits, store=self._state.store.location):
+        for path, content in read_named(
+            location, self.limits, store=self._state.store.location, objects=self._state.config["objects"]
+        ):
             if not isinstance(content, ImageError):
                 found = True
                 yield Query(path, content, optional=path != location)

@@ -18,13 +18,13 @@ SMALL_SEGMENTS = 24
 DEAD_SHARE = 0.25
 
 
-def compact(job: Job, draft: Draft) -> Draft:
+def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft:
     """Merged segments keep what extraction made. Later stages see them as new, and derive the rest."""
     manifest, size = draft.manifest, job.config.shard_size
     settled = [segment for segment in manifest.segments if segment.number not in draft.fresh]
     small = [segment for segment in settled if 4 * segment.listed < size]
     chosen = {each.number: each for each in settled if each.slots - each.listed > DEAD_SHARE * each.slots}
-    if len(small) > SMALL_SEGMENTS:
+    if len(small) > tolerated:
         chosen |= {segment.number: segment for segment in small}
     if not chosen:
         return draft
