@@ -52,9 +52,9 @@ def resolve(layers: Iterable[Layer], stored: Options | None = None) -> Config:
     if not stored:
         _switch_profile(values, Config.model_fields["profile"].default)
     for layer in layers:
-        if layer.get("profile") not in (None, values["profile"]):
-            _switch_profile(values, str(layer["profile"]))
-        _apply(values, layer)
+        if (profile := str(layer.get("profile") or values["profile"]).lower()) != values["profile"]:
+            _switch_profile(values, profile)
+        _apply(values, layer | {"profile": profile})
     return build_record(Config, values)
 
 

@@ -26,6 +26,7 @@ def read(tmp_path, content):
         CLEAN.replace("path,label", " Path , LABEL"),
         CLEAN.replace("\n", ",,\n\n,,,,,\n"),
         "Labels, spring 2026\n\n" + CLEAN,
+        CLEAN.replace(",", ";").replace("1.5", "1,5"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("a.jpg", '"a.jpg"').replace(",", ", "),
     ],
@@ -47,3 +48,17 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(UsageError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.234,5", "2"], [1234.5, 2]),
+        (["1,234", "2"], ["1,234", "2"]),
+        (["#DIV/0!", "n/a", "3"], [None, None, 3]),
+        (["NA", "Sea\xa0bass"], ["NA", "Sea bass"]),
+    ],
+)
+def test_a_column_becomes_numbers_only_where_that_is_certain(tmp_path, cells, values):
+    rows = read(tmp_path, "path;label;extra\n" + "".join(f"a.jpg;x;{cell}\n" for cell in cells))
+    assert [row["extra"] for row in rows] == values

@@ -31,6 +31,7 @@ _INTERRUPTED = 130
 def main() -> NoReturn:
     gc.set_threshold(50_000, 20, 100)  # Most objects are made by imports, and never become garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", module=r"PIL\.")
     logger = logging.getLogger("imshard")
     logger.addHandler(_StandardError())

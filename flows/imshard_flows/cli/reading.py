@@ -124,7 +124,11 @@ def evaluate(
     """Measure the index, search, clusters and classifier on your own data."""
     report = open_collection(store, config, assignments).evaluate(k=k, queries=queries)
     classifier = None if as_json else report.pop("classifier")
+    curve = None if as_json else report.pop("det", None)
     print_record(report, as_json)
+    if curve:
+        echo()
+        print_rows(curve)
     if classifier:
         echo("\nThe classifier, on held-out images")
         print_classifier(classifier)

@@ -19,7 +19,9 @@ from imshard.images.opening import open_file, read_file
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
-_ALWAYS_TEXT = ("path", "label")
+_KNOWN = ("path", "label", "vector")
+_NO_VALUE = r"(?i)^(n/?a|nan|null|#[a-z/0]+[!?]?)$"
+_NUMBERS = {r"^-?(0|[1-9]\d{0,17})$": pa.int64(), r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?$": pa.float64()}
 
 
 def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.Table:
@@ -45,7 +47,7 @@ def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.
 def canonical(name: str) -> str:
     """A column's name without padding, and in lower case if it is one that imshard knows."""
     name = name.strip()
-    return name.lower() if name.lower() in (*_ALWAYS_TEXT, "vector") else name
+    return name.lower() if name.lower() in _KNOWN else name
 
 
 def _read_csv(location: str, required: Sequence[str], content: bytes) -> pa.Table:
@@ -62,11 +64,7 @@ def _read_csv(location: str, required: Sequence[str], content: bytes) -> pa.Tabl
     while batch := list(islice(rows, 1 << 16)):
         batches.append(pa.record_batch([[row[number] or None for row in batch] for number in named], schema=schema))
     table = pa.Table.from_batches(batches, schema)
-    columns = [
-        column if name in _ALWAYS_TEXT else _typed(column)
-        for name, column in zip(schema.names, table.columns, strict=True)
-    ]
-    return pa.table(columns, names=schema.names)
+    return pa.table(list(map(_typed, schema.names, table.columns)), names=schema.names)
 
 
 def _find_header(location: str, lines: io.StringIO, required: Sequence[str]) -> tuple[str, list[str], int]:
@@ -102,12 +100,17 @@ def _body(location: str, reader: Any, header: list[str], skipped: int) -> Iterat
         raise UsageError(f"Line {skipped + reader.line_num} of {location} is not valid CSV: {error}.") from None
 
 
-def _typed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Numbers where every cell is plainly one. Codes such as 007, and longer digit strings, stay text."""
-    for pattern, kind in (
-        (r"^-?(0|[1-9]\d{0,17})$", pa.int64()),
-        (r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?$", pa.float64()),
-    ):
-        if pc.all(pc.match_substring_regex(column, pattern)).as_py():
-            return column.cast(kind)
+def _typed(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers where every filled cell is plainly one. Codes such as 007, and forms such as 1,234, stay text."""
+    if name == "path":
+        return column
+    column = pc.replace_substring(column, "\xa0", " ")
+    if name == "label":
+        return column
+    numbers = pc.if_else(pc.match_substring_regex(column, _NO_VALUE), None, column)
+    if pc.any(pc.match_substring_regex(numbers, r",(\d{1,2}|\d{4,})$")).as_py():  # So commas are decimal points.
+        numbers = pc.replace_substring(pc.replace_substring_regex(numbers, r"[ .](\d{3})", r"\1"), ",", ".")
+    for pattern, kind in _NUMBERS.items():
+        if pc.all(pc.match_substring_regex(numbers, pattern)).as_py():
+            return numbers.cast(kind)
     return column
