@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.collection import Collection, Stored
-from imshard.errors import ImshardError
+from imshard.errors import ImshardError, UsageError
 from imshard.reader.catalogue import Catalogue, Filter
 from imshard.reader.pictures import Pictures, thumbnail_of_file
+from imshard.reader.status import HISTORY
 from imshard.store.rows import CLUSTERS, THUMBNAILS
-from imshard.store.snapshots import snapshot_numbers
+from imshard.store.snapshots import latest_snapshot, read_snapshot
 
 __all__ = ["Filter", "Gallery", "Page", "thumbnail_of_file"]
 
@@ -51,8 +52,8 @@ class Gallery(Collection):
         return any(THUMBNAILS in segment.tables for segment in self._state.segments)
 
     def is_outdated(self) -> bool:
-        """Whether the store has a newer snapshot than this."""
-        return max(snapshot_numbers(self._state.store), default=0) > self.snapshot
+        """Whether the store's newest snapshot is another than this, as it also is if the store was built afresh."""
+        return latest_snapshot(self._state.store) not in (None, self._snapshot)
 
     def warm(self) -> None:
         """Load what a first search would wait for. A part that is absent is left for that search to report."""
@@ -62,8 +63,17 @@ class Gallery(Collection):
             self.search([jpeg for jpeg in self.thumbnails(first) if jpeg])
 
     def changes(self) -> dict[str, Any]:
-        """The `action` that made this snapshot, its counts, and the seconds of its `stages`."""
+        """The `action` that made this snapshot, and the counts of its summary."""
         return {"action": self._snapshot.action, **self._snapshot.summary.model_dump()}
+
+    def stage_seconds(self) -> dict[str, float]:
+        """How long each stage took in the latest recent run that read the sources, and in any run since."""
+        seconds: dict[str, float] = {}
+        for number in range(self.snapshot, max(0, self.snapshot - HISTORY), -1):
+            seconds = read_snapshot(self._state.store, number).summary.stages | seconds
+            if "scan" in seconds:
+                break
+        return seconds
 
     def details(self, ids: Sequence[int]) -> pa.Table:
         """`id path width height size label cluster` for each id, in order."""
@@ -116,7 +126,10 @@ class Gallery(Collection):
 
     def explained_variance(self) -> NDArray[np.float32]:
         """The share of the features' variance along each of the projection's axes."""
-        return self._state.store.read_array(self._state.model("projection").arrays["explained"])
+        arrays = self._state.model("projection").arrays
+        if "explained" not in arrays:
+            raise UsageError("This store's vectors are not projected. `imshard index FOLDER` fits PCA to pictures.")
+        return self._state.store.read_array(arrays["explained"])
 
     def outliers(self, count: int = 20) -> pa.Table:
         return self._outliers(count)

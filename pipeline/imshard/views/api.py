@@ -1,5 +1,6 @@
 """The JSON API. A request names an image by its id, and never by a path."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -85,7 +86,7 @@ def thumbnail(gallery: Current, id: Id) -> Response:
     (jpeg,) = gallery.thumbnails([_stored(gallery, id)])
     if jpeg is None:
         raise HTTPException(404, "This store has no thumbnail of that image.")
-    return Response(jpeg, media_type="image/jpeg", headers={"cache-control": "private, max-age=60"})
+    return _jpeg(jpeg)
 
 
 @router.get("/images/{id}/preview", **_JPEG)
@@ -94,13 +95,10 @@ def preview(
 ) -> Response:
     """A larger JPEG made from the original, or the thumbnail if the original has gone or changed."""
     image = _stored(gallery, id)
-    try:
-        jpeg = gallery.preview(image, side) if gallery.has_pictures else None
-    except ImageError:
-        jpeg = None
-    if jpeg is None:
-        return thumbnail(gallery, id)
-    return Response(jpeg, media_type="image/jpeg", headers={"cache-control": "private, max-age=60"})
+    if gallery.has_pictures:
+        with suppress(ImageError):
+            return _jpeg(gallery.preview(image, side))
+    return thumbnail(gallery, id)
 
 
 @router.get("/map")
@@ -146,6 +144,11 @@ def label(follower: Following, given: messages.Labels) -> Values:
     with follower.held() as gallery:
         gallery.label({_stored(gallery, image): text for image, text in given.labels.items()})
     return {"saved": len(given.labels)}
+
+
+def _jpeg(content: bytes) -> Response:
+    """Kept only briefly, since an edited image keeps its id."""
+    return Response(content, media_type="image/jpeg", headers={"cache-control": "private, max-age=60"})
 
 
 def _stored(gallery: Gallery, image: str) -> int:

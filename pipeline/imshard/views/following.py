@@ -1,5 +1,6 @@
 """Keep to a store's newest snapshot."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ class Follower:
         with self.held() as present:
             try:
                 if present.is_outdated():
+                    gc.collect()  # A gallery and its caches form a cycle: free the one before, which may be large.
                     newer = Gallery(present.location)
                     newer.warm()
                     self.gallery = newer

@@ -23,7 +23,7 @@ def data_url(jpeg: bytes | None) -> str | None:
 
 def _with_code(message: str) -> Markup:
     """An error's message, with the commands that it quotes set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 _TEMPLATES = Environment(
@@ -39,7 +39,7 @@ _TEMPLATES.filters |= {
     "percent": "{:.1%}".format,
     "bytes": decimal,
     "name": lambda path: path.rpartition("/")[2],
-    "tail": lambda path: "/".join(path.split("/")[-2:]),
+    "folder": lambda path: path.rpartition("/")[0].rpartition("/")[2],
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "with_code": _with_code,
 }

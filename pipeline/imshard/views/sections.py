@@ -102,8 +102,6 @@ def classifier(gallery: Gallery) -> Values:
 
 
 def variance(gallery: Gallery) -> Values:
-    if len(gallery) and not gallery.has_pictures and "projection" not in gallery.status()["models"]:
-        raise UsageError("Given vectors are stored as they came. `imshard index FOLDER` fits a projection to pictures.")
     return {"cumulative": np.cumsum(gallery.explained_variance(), dtype=np.float64).tolist()}
 
 
@@ -122,10 +120,10 @@ def failures(gallery: Gallery) -> Values:
 
 
 def timing(gallery: Gallery) -> Values:
-    return {"stages": gallery.changes()["stages"]}
+    return {"stages": gallery.stage_seconds()}
 
 
 REPORT: dict[str, Callable[..., Values]] = {
     each.__name__: each
-    for each in (summary, mosaic, clusters, duplicates, outliers, quality, classifier, variance, failures, timing)
+    for each in (summary, mosaic, clusters, duplicates, outliers, quality, classifier, failures, variance, timing)
 }

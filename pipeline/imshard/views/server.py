@@ -4,10 +4,10 @@ import re
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Annotated, Literal
+from typing import Annotated
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -28,7 +28,7 @@ _TABS = {
     "outliers": ["outliers", "quality"],
     "duplicates": ["duplicates"],
     "label": ["suggestions"],
-    "overview": ["summary", "classifier", "variance", "failures", "timing"],
+    "overview": ["summary", "classifier", "failures", "variance", "timing"],
 }
 _PAGED = ("clusters", "duplicates")
 
@@ -84,9 +84,11 @@ def _documentation(request: Request) -> str:
 @_pages.get("/tabs/{tab}")
 def _tab(
     gallery: api.Current,
-    tab: Literal["map", "clusters", "outliers", "duplicates", "label", "overview"],
+    tab: str,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> str:
+    if tab not in _TABS:
+        raise HTTPException(404, f"The tabs are {', '.join(_TABS)}.")
     options = {"offset": offset, "count": 24} if tab in _PAGED else {}
     shown = {name: sections.or_absent(getattr(sections, name), gallery, **options) for name in _TABS[tab]}
     source = "/api/images/{}/thumbnail".format if gallery.has_pictures else lambda _: None

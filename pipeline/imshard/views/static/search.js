@@ -139,10 +139,12 @@ function tile(image) {
   );
   if (image.box) picture.append(outline(image));
   made.dataset.id = image.id;
-  $("bdi", made).textContent = tail(image.path);
-  const notes = [image.similarity?.toFixed(2), image.match && "match", image.label];
-  $(".note", made).textContent = notes.filter(Boolean).join(" · ");
-  for (const button of made.querySelectorAll("[data-mark]")) button.hidden = !query || Boolean(region);
+  const [folder, name] = image.path.split("/").slice(-2);
+  $(".title", made).textContent = image.label ?? folder;
+  $(".note", made).textContent = name;
+  $(".score", made).textContent = [image.similarity?.toFixed(2), image.match && "match"].filter(Boolean).join(" · ");
+  $(".marks", made).hidden = !query;
+  for (const button of made.querySelectorAll("[data-mark]")) button.hidden = Boolean(region);
   press(made);
   return made;
 }
