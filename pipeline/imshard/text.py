@@ -3,8 +3,10 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -13,6 +15,7 @@ import pyarrow as pa
 from PIL import Image
 
 from imshard.errors import ImageError, UsageError
+from imshard.images.containers import ENDINGS
 from imshard.images.decode import Picture
 from imshard.locations import absolute
 from imshard.recognition.text.cache import cached_arrays
@@ -29,6 +32,7 @@ LINES = pa.schema([("path", pa.string()), ("line", pa.int32()), ("text", pa.stri
 
 _FULL_SIDE = 2500
 """A page is decoded at reduced scale only while its shorter side stays at least this long."""
+_SMALL_FILE = 1 << 26
 _PICTURES_A_LABEL = 100
 
 
@@ -76,7 +80,11 @@ def _pictures(page: Any, number: int) -> Iterator[tuple[str, Picture]]:
         raise UsageError(f"There is no image at {name}.")
 
 
-def _files(location: str) -> Iterator[tuple[str, Any]]:
+def _files(location: str) -> Iterable[tuple[str, Any]]:
+    # Importing what lists folders and opens containers takes longer than reading a page.
+    if not location.lower().endswith(ENDINGS) and os.path.isfile(location) and os.path.getsize(location) < _SMALL_FILE:
+        with suppress(OSError):
+            return [(location, Path(location).read_bytes())]
     from imshard.config import Limits
     from imshard.images.named import read_named
 
@@ -124,7 +132,7 @@ def _model(store: str | os.PathLike[str] | None) -> TextModel:
     return TextModel.from_arrays(cached_arrays(f"store-{fingerprint(images)}", partial(_build, pictures)))
 
 
-def _build(pictures: Any) -> dict[str, Any]:
+def _build(pictures: Callable[[], list[tuple[str, Grey]]]) -> dict[str, Any]:
     from imshard.recognition.text.fonts import machine_faces, shipped_faces
     from imshard.recognition.text.own_glyphs import own_glyphs
     from imshard.recognition.text.training import train_model

@@ -9,9 +9,8 @@ from imshard.recognition.text.decoding import Reading, decode
 from imshard.recognition.text.model import TextModel
 from imshard.recognition.text.page import Grey, Page, prepare_page
 from imshard.recognition.text.phrases import Phrase, find_phrases
-from imshard.recognition.text.regions import stable_regions
 
-_SURE, _DOUBTFUL = -0.3, -1.3
+_SURE, _DOUBTFUL = -0.15, -1.3
 _CAPITALS_TO_SMALL = 1.38
 
 
@@ -24,7 +23,7 @@ class Line(NamedTuple):
 def read_lines(grey: Grey, model: TextModel) -> list[Line]:
     """The lines of a (height, width) picture, from the top. Phrases on one baseline make one line, however far apart."""
     page = prepare_page(grey)
-    read = [_read(phrase, page, model) for phrase in find_phrases(stable_regions(page.ink), page.letter_height)]
+    read = _read(find_phrases(page.regions, page.letter_height), page, model)
     rows: list[list[tuple[Phrase, Reading]]] = []
     for phrase, reading in sorted(read, key=lambda each: each[0].foot):
         if _is_text(reading):
@@ -40,14 +39,20 @@ def read_lines(grey: Grey, model: TextModel) -> list[Line]:
     ]
 
 
-def _read(phrase: Phrase, page: Page, model: TextModel) -> tuple[Phrase, Reading]:
-    """A short phrase may have no tall letter to measure, so a doubtful one is also tried as small letters."""
-    reading = decode(phrase.strip(page.ink), model)
-    if reading.confidence > _SURE or phrase.right - phrase.left > 30 * phrase.height:
-        return phrase, reading
-    taller = replace(phrase, height=phrase.height * _CAPITALS_TO_SMALL)
-    second = decode(taller.strip(page.ink), model)
-    return (taller, second) if second.confidence > 0.6 * reading.confidence else (phrase, reading)
+def _read(phrases: list[Phrase], page: Page, model: TextModel) -> list[tuple[Phrase, Reading]]:
+    """A phrase may have no tall letter to measure, so one that is low and doubtful is also tried as small letters."""
+    read = list(zip(phrases, decode([phrase.strip(page.ink) for phrase in phrases], model), strict=True))
+    sure = sorted(phrase.height for phrase, reading in read if reading.confidence > _SURE and len(reading.text) > 3)
+    low = 0.87 * sure[len(sure) // 2] if sure else np.inf
+    taller = {
+        number: replace(phrase, height=phrase.height * _CAPITALS_TO_SMALL)
+        for number, (phrase, reading) in enumerate(read)
+        if reading.confidence <= _SURE and phrase.height < low
+    }
+    for number, second in zip(taller, decode([each.strip(page.ink) for each in taller.values()], model), strict=True):
+        if second.confidence > 0.5 * read[number][1].confidence:
+            read[number] = taller[number], second
+    return read
 
 
 def _is_text(reading: Reading) -> bool:

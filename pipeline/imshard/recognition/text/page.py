@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.recognition.text.regions import Boxes, regions_at
+from imshard.recognition.text.regions import Boxes, regions_at, stable_regions
+from imshard.recognition.text.rules import erase_dotted_rules, erase_solid_rules
 
 Grey = NDArray[np.uint8]
 
@@ -21,6 +22,8 @@ _FAINTEST = 40
 class Page(NamedTuple):
     ink: Grey
     """0 on the paper and about 255 on the darkest print."""
+    regions: Boxes
+    """Whatever might be a character or part of one."""
     letter_height: float
     to_picture: NDArray[np.float64]
     """The (2, 3) affine map from places in `ink` to places in the picture."""
@@ -32,7 +35,7 @@ def prepare_page(grey: Grey) -> Page:
     boxes = regions_at(ink, 100)
     boxes = boxes[boxes[:, 3] - boxes[:, 1] >= SMALLEST]
     if not len(boxes):
-        return Page(ink, SMALLEST, np.eye(2, 3))
+        return Page(ink, boxes, SMALLEST, np.eye(2, 3))
     heights = boxes[:, 3] - boxes[:, 1]
     weights = np.minimum(boxes[:, 2] - boxes[:, 0], heights)
     height = float(np.quantile(heights, 0.5, weights=weights, method="inverted_cdf"))
@@ -41,7 +44,9 @@ def prepare_page(grey: Grey) -> Page:
     if shrink > 1:
         ink = np.asarray(cv2.resize(ink, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA))
     ink, back = _turn(ink, angle) if abs(angle) > 0.6 else (ink, np.eye(2, 3))
-    return Page(_without_rules(ink, height / shrink), height / shrink, back * shrink)
+    height /= shrink
+    erase_solid_rules(ink, height)
+    return Page(ink, erase_dotted_rules(ink, stable_regions(ink), height), height, back * shrink)
 
 
 def _is_light_on_dark(grey: Grey) -> bool:
@@ -107,13 +112,3 @@ def _turn(ink: Grey, angle: float) -> tuple[Grey, NDArray[np.float64]]:
     size = np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
     turned = cv2.warpAffine(ink, turn, size, flags=cv2.INTER_CUBIC)
     return np.asarray(turned, np.uint8), np.asarray(cv2.invertAffineTransform(turn), np.float64)
-
-
-def _without_rules(ink: Grey, height: float) -> Grey:
-    """Erase underlines and the borders of tables, which would join the letters that touch them."""
-    for length, spread in (((1, int(5 * height) | 1), (3, 1)), ((int(6 * height) | 1, 1), (1, 3))):
-        rules = cv2.erode(ink, np.ones(length, np.uint8), borderValue=0)
-        if rules.max() > _FAINTEST:
-            rules = cv2.dilate(rules, np.ones(np.maximum(length, spread), np.uint8))
-            ink = np.where(rules > _FAINTEST, np.uint8(0), ink)
-    return ink

@@ -1,17 +1,20 @@
 """Group character candidates into phrases by single-link clustering, and cut each phrase out as a strip."""
 
 from dataclasses import dataclass
+from statistics import median
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from imshard.recognition.text.linking import Pairs, pairs_within, single_link
 from imshard.recognition.text.page import SMALLEST, Grey
 from imshard.recognition.text.regions import Boxes
 from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT, MARGIN, Ink, even_out
 
 _REACH = 1.6
 """The widest gap within a phrase, in heights."""
+_SLOPES = np.linspace(-0.04, 0.04, 33)
+"""What a warped page may leave after the skew is undone."""
 
 
 @dataclass
@@ -52,27 +55,26 @@ def find_phrases(boxes: Boxes, letter_height: float) -> list[Phrase]:
     """Dots, accents and punctuation are too small to link. They join the phrase whose band they lie in."""
     tall = boxes[:, 3] - boxes[:, 1] >= max(SMALLEST - 1, 0.4 * letter_height)
     letters = boxes[tall]
-    groups = _single_link(len(letters), *_neighbours(letters))
+    groups = single_link(len(letters), *_neighbours(letters))
     order = np.argsort(groups, kind="stable")
     clusters = np.split(letters[order], np.flatnonzero(np.diff(groups[order])) + 1) if len(letters) else []
     phrases: list[Phrase] = []
-    for cluster in sorted(clusters, key=lambda each: -np.sum(each[:, 2] - each[:, 0])):
+    for cluster in sorted(clusters, key=lambda each: (-len(each), each[0, 0] - each[0, 2])):
         box = (*cluster[:, :2].min(axis=0).tolist(), *cluster[:, 2:].max(axis=0).tolist())
         if not any(_absorb(phrase, *box) for phrase in phrases):
             phrases.append(_measure(cluster))
     phrases = [phrase for phrase in phrases if phrase.height >= max(SMALLEST, 0.55 * letter_height)]
+    marks = boxes[~tall]
     for phrase in phrases:
-        _add_marks(phrase, boxes[~tall])
+        _add_marks(phrase, marks)
     return _joined(phrases)
 
 
-def _neighbours(boxes: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _neighbours(boxes: Boxes) -> Pairs:
     """The pairs of boxes that are close, of like height, and level at the top or the foot."""
     left, top, right, bottom = boxes.T
-    heights, order = bottom - top, np.argsort(top)
-    counts = np.searchsorted(top[order], (top + 0.5 * heights)[order]) - np.arange(len(order)) - 1
-    starts = np.repeat(np.arange(len(order)), counts)
-    upper, lower = order[starts], order[starts + 1 + np.arange(len(starts)) - (np.cumsum(counts) - counts)[starts]]
+    heights = bottom - top
+    upper, lower = pairs_within(top, 0.5 * heights)
     taller = np.maximum(heights[upper], heights[lower])
     close = np.maximum(left[upper], left[lower]) - np.minimum(right[upper], right[lower]) < _REACH * taller
     alike = np.minimum(heights[upper], heights[lower]) > 0.58 * taller
@@ -80,34 +82,22 @@ def _neighbours(boxes: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return upper[close & alike & level], lower[close & alike & level]
 
 
-def _single_link(count: int, firsts: NDArray[np.intp], seconds: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The least member of each one's cluster. SciPy's routine takes longer to import than a page takes to read."""
-    groups = np.arange(count)
-    while np.any(groups[firsts] != groups[seconds]):
-        ends = groups[firsts], groups[seconds]
-        np.minimum.at(groups, np.maximum(*ends), np.minimum(*ends))
-        while np.any(groups != groups[groups]):
-            groups = groups[groups]
-    return groups
-
-
 def _measure(boxes: Boxes) -> Phrase:
     """Fit the baseline to the feet that do not descend, and take the height from the tall letters."""
     left, top, right, bottom = boxes.T
-    across, size = (left + right) / 2, np.median(bottom - top)
-    slope = 0.0
-    if len(boxes) >= 6 and np.ptp(across) > 6 * size:
-        slopes = np.array(sorted(np.linspace(-0.04, 0.04, 33), key=abs))
-        feet = np.sort(bottom - slopes[:, None] * across, axis=1)
-        most = len(boxes) * 3 // 5
-        slope = slopes[np.argmin(np.mean(feet[:, most:] - feet[:, :-most], axis=1))]
-    feet = bottom - slope * across
-    standing = np.exp(-(((feet[:, None] - feet) / (0.1 * size + 0.3)) ** 2))
-    standing = standing[np.argmax(standing.sum(axis=1) - 0.5 * feet / size)]  # A tie goes to the higher foot.
-    intercept = standing @ feet / standing.sum()
+    across, size = (left + right) / 2, median((bottom - top).tolist())
+    # Each foot at each slope proposes a baseline, and the feet near it vote. Level lines and higher feet win ties.
+    slopes = _SLOPES if len(boxes) >= 6 and np.ptp(across) > 6 * size else np.zeros(1)
+    feet = bottom - slopes[:, None] * across
+    proposed = feet[:, :: len(boxes) // 16 + 1]
+    votes = np.maximum(1 - ((proposed[..., None] - feet[:, None]) / (0.12 * size + 0.6)) ** 2, 0)
+    lowness = (proposed - feet.mean(axis=1, keepdims=True)) / size
+    merit = votes.sum(axis=2) * (1 - 5 * np.abs(slopes[:, None])) - 0.5 * lowness
+    row, column = np.unravel_index(merit.argmax(), merit.shape)
+    slope, intercept = slopes[row], votes[row, column] @ feet[row] / votes[row, column].sum()
     rises = np.sort(intercept + slope * across - top)
     tallest = rises[rises >= 0.86 * rises[-1 - len(rises) // 10]]
-    return Phrase(left.min(), right.max(), float(intercept), float(slope), float(np.mean(tallest)))
+    return Phrase(float(left.min()), float(right.max()), float(intercept), float(slope), float(np.mean(tallest)))
 
 
 def _absorb(phrase: Phrase, left: float, top: float, right: float, bottom: float) -> bool:
@@ -124,10 +114,12 @@ def _add_marks(phrase: Phrase, marks: Boxes) -> None:
     left, top, right, bottom = marks.T
     rise = phrase.intercept + phrase.slope * left - (top + bottom) / 2
     within = (rise > -0.2 * phrase.height) & (rise < phrase.height) & (right - left < 1.5 * phrase.height)
-    within &= (right - left) * (bottom - top) > 0.008 * phrase.height**2
+    sizes = (right - left) * (bottom - top) / phrase.height**2
+    within &= sizes > 0.008
+    left, right, reach = left[within], right[within], np.where(sizes[within] > 0.018, _REACH, 0.7) * phrase.height
     for _ in range(2):  # A mark may follow another, as a quotation mark follows a full stop.
-        near = within & (left < phrase.right + phrase.height) & (right > phrase.left - phrase.height)
-        phrase.left, phrase.right = left[near].min(initial=phrase.left), right[near].max(initial=phrase.right)
+        near = (left < phrase.right + reach) & (right > phrase.left - reach)
+        phrase.left, phrase.right = min([phrase.left, *left[near].tolist()]), max([phrase.right, *right[near].tolist()])
 
 
 def _joined(phrases: list[Phrase]) -> list[Phrase]:
@@ -135,6 +127,7 @@ def _joined(phrases: list[Phrase]) -> list[Phrase]:
     kept: list[Phrase] = []
     for phrase in phrases:
         box = (phrase.left, phrase.foot - phrase.height, phrase.right, phrase.foot)
-        if not any(each.left < phrase.right and phrase.left < each.right and _absorb(each, *box) for each in kept):
+        crossed = (each for each in kept if each.left < phrase.right and phrase.left < each.right)
+        if not any(_absorb(each, *box) for each in crossed):
             kept.append(phrase)
     return kept

@@ -5,7 +5,7 @@ and stand on BASELINE.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -35,6 +35,10 @@ class Segments(NamedTuple):
     lasts: NDArray[np.intp]
     """Each run's first and last piece, in order of the last."""
 
+    def spans(self, runs: Any = slice(None)) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The left and right columns of the chosen runs."""
+        return self.lefts[self.firsts[runs]], self.rights[self.lasts[runs]]
+
 
 def even_out(strip: Ink) -> Ink:
     """Bring the darkest ink near each column to 1, so that faded letters read like the rest."""
@@ -56,7 +60,7 @@ def find_segments(strip: Ink) -> Segments:
     # Letters that meet along a bar leave no thin place.
     wide = np.flatnonzero(inked[cuts[:-1]] & (np.diff(cuts) > _WIDEST_PIECE))
     extra = [np.linspace(cuts[at], cuts[at + 1], (cuts[at + 1] - cuts[at]) // 6 + 1).astype(np.intp) for at in wide]
-    cuts = np.unique(np.concatenate([cuts, *extra]))
+    cuts = np.sort(np.concatenate([cuts, *(each[1:-1] for each in extra)]))
     lefts, rights = cuts[:-1][inked[cuts[:-1]]], cuts[1:][inked[cuts[:-1]]]
 
     lasts = np.repeat(np.arange(len(lefts)), _MOST_PIECES)
@@ -67,24 +71,28 @@ def find_segments(strip: Ink) -> Segments:
     return Segments(lefts, rights, firsts[possible], lasts[possible])
 
 
-def describe(strip: Ink, lefts: NDArray[np.intp], rights: NDArray[np.intp]) -> NDArray[np.float32]:
-    """(n, FEATURES) values for n spans of columns: how much edge faces each way in each cell of a grid, and the width.
+class Edges:
+    """Running totals of a strip's edges, from which any span of its columns is described at little cost."""
 
-    The grid stretches with the span, so condensed and wide type look alike, and it has a cell of context at each side.
-    """
-    widths = (rights - lefts).astype(np.float32)[:, None]
-    inner = lefts[:, None] - 1 + (widths + 2) * np.linspace(0, 1, _SLICES + 1)
-    borders = np.hstack([inner[:, :1] - _CONTEXT, inner, inner[:, -1:] + _CONTEXT]).clip(0, strip.shape[1] - 1)
-    edges = _edges(strip)
-    columns = borders.astype(np.intp)
-    totals = edges[columns]
-    totals *= (borders - columns).astype(np.float32)[..., None]
-    totals += (np.cumsum(edges, axis=0) - edges)[columns]
-    cells = np.abs(totals[:, 1:] - totals[:, :-1])
-    np.sqrt(cells, out=cells)
-    return np.hstack(
-        [cells.reshape(len(lefts), FEATURES - len(_WIDTHS)), 2 * np.exp(-4 * np.log(widths / _WIDTHS) ** 2)]
-    )
+    def __init__(self, strip: Ink) -> None:
+        self._edges = _edges(strip)
+        self._before = np.cumsum(self._edges, axis=0) - self._edges
+
+    def describe(self, lefts: NDArray[np.intp], rights: NDArray[np.intp]) -> NDArray[np.float32]:
+        """(n, FEATURES) values for n spans: how much edge faces each way in each cell of a grid, and the width.
+
+        The grid stretches with the span, so condensed and wide type look alike. It has a cell of context at each side.
+        """
+        widths = (rights - lefts).astype(np.float32)[:, None]
+        inner = lefts[:, None] - 1 + (widths + 2) * np.linspace(0, 1, _SLICES + 1)
+        borders = np.hstack([inner[:, :1] - _CONTEXT, inner, inner[:, -1:] + _CONTEXT]).clip(0, len(self._edges) - 1)
+        columns = borders.astype(np.intp)
+        totals = self._edges[columns]
+        totals *= (borders - columns).astype(np.float32)[..., None]
+        totals += self._before[columns]
+        cells = np.diff(totals, axis=1).reshape(len(lefts), FEATURES - len(_WIDTHS))
+        np.sqrt(np.abs(cells, out=cells), out=cells)
+        return np.hstack([cells, 2 * np.exp(-np.minimum(4 * np.log(widths / _WIDTHS) ** 2, 20))])
 
 
 def _edges(strip: Ink) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from imshard.recognition.text.fitting import fit_layers
 from imshard.recognition.text.fonts import ASCII, SCALE, Face, Glyph
 from imshard.recognition.text.model import FRAGMENT, NOT_CHARACTERS, SPECK, TextModel
 from imshard.recognition.text.printing import Sample, print_line
-from imshard.recognition.text.segments import Segments, describe, find_segments
+from imshard.recognition.text.segments import Edges, Segments, find_segments
 from imshard.recognition.text.variants import variants
 
 _UNCLEAR = -1
@@ -24,7 +24,7 @@ _RARE = "[]{}|\\^`~_<>QZXqzj;"
 _AFTER = (
     (0.0, -3.0, -3.0, -0.5, 0.0),
     (-0.5, 0.0, -2.0, -0.5, 0.0),
-    (-2.5, -2.0, 0.5, 0.0, 0.0),
+    (-2.5, -2.0, 0.8, 0.0, 0.0),
     (-0.5, -0.5, 0.3, -1.5, 0.0),
     (0.0, 0.0, 0.0, -1.0, 0.0),
 )
@@ -54,7 +54,7 @@ def _examples(sample: Sample, numbers: dict[str, int], random: np.random.Generat
     wrong = np.flatnonzero(classes == FRAGMENT)
     classes[random.permutation(wrong)[int(_FRAGMENTS_A_CHARACTER * len(sample.characters)) :]] = _UNCLEAR
     kept = classes != _UNCLEAR
-    features = describe(sample.strip, segments.lefts[segments.firsts[kept]], segments.rights[segments.lasts[kept]])
+    features = Edges(sample.strip).describe(*segments.spans(kept))
     return np.minimum(features * (255 / _LARGEST_FEATURE) + 0.5, 255).astype(np.uint8), classes[kept]
 
 
@@ -66,7 +66,8 @@ def _true_classes(sample: Sample, segments: Segments, written: NDArray[np.intp])
     shape = (sample.strip.shape[1] + 1, len(written))
     cells = np.ravel_multi_index((columns // SCALE + 1, sample.owners[::SCALE][rows, columns] - 1), shape)
     before = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).cumsum(axis=0)
-    shared = before[segments.rights[segments.lasts]] - before[segments.lefts[segments.firsts]]
+    lefts, rights = segments.spans()
+    shared = before[rights] - before[lefts]
     held = shared.sum(axis=1, keepdims=True)
     overlap = shared / np.maximum(held + before[-1] - shared, 1)
     nearest, best = overlap.argmax(axis=1), overlap.max(axis=1)
