@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageOps, PngImagePlugin
 
 from imshard.errors import ImageError
 from imshard.images.decode import THUMBNAIL_SIDE, Picture
+from imshard.images.progressive import block_means_only
 from tests.support import encoded, picture
 
 PHOTO = picture(1, (640, 480))
@@ -169,3 +170,14 @@ def test_damage_gives_pixels_or_an_image_error(kind, position, patch):
         assert Picture(bytes(content), max_pixels=10**6).view(8).shape == (8, 8, 3)
     except ImageError as error:
         assert error.status in ("corrupt", "too_large")
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_a_large_progressive_jpeg_gives_the_pixels_of_a_baseline_one(mode):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 400), np.uint8)
+    photo = Image.fromarray(noise).resize((2400, 1800)).convert(mode)
+    progressive = encoded(photo, progressive=True, restart_marker_rows=4)
+    assert len(block_means_only(progressive)) < len(progressive) / 3
+    np.testing.assert_array_equal(Picture(progressive).pixels(), Picture(encoded(photo)).pixels())
+    with pytest.raises(ImageError, match="truncated"):
+        Picture(progressive[: len(progressive) // 2])

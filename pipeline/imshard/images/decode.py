@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imshard.errors import ImageError
 from imshard.images.metadata import without_metadata
+from imshard.images.progressive import block_means_only
 from imshard.images.tones import to_display
 
 Pixels = NDArray[np.uint8]
@@ -97,7 +98,10 @@ class Picture:
         if width * height > self._max_pixels:
             raise self._too_large(f"{width} x {height}")
         self.format = (image.format or "").lower().replace("mpo", "jpeg")
-        if image is not self._content:  # A caller's own image is never changed.
+        if isinstance(self._content, bytes):  # A caller's own image is never changed.
+            at_an_eighth = image.info.get("progressive") and min(width, height) >= 8 * side
+            if at_an_eighth and (means := block_means_only(self._content)):
+                image = _open(means, self._max_pixels)
             image.draft(None, (side, side))
         image.load()
         if self.format == "tiff":  # Pillow turns these upright itself.

@@ -1,8 +1,10 @@
 """Search a store's vector index: a large tier, a small one for recent images, and the rows that have gone."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import faiss
 import numpy as np
@@ -97,6 +99,19 @@ class StoredIndex:
             inside = (positions >= start) & (positions < start + len(array))
             rows[inside] = array[positions[inside] - start]
         return rows
+
+
+def shared_index(store: Store, tiers: Sequence[Tier]) -> StoredIndex:
+    """One mapping for all the tasks of this process that use these tiers at the same time."""
+    key = (store.location, *(file.name for tier in tiers for file in tier.files()))
+    with _opening:
+        index = _in_use.get(key) or StoredIndex(store, tiers)
+        _in_use[key] = index
+    return index
+
+
+_opening = threading.Lock()
+_in_use: WeakValueDictionary[tuple[str, ...], StoredIndex] = WeakValueDictionary()
 
 
 def use_one_thread() -> None:

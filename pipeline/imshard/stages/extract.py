@@ -47,6 +47,7 @@ class Added(NamedTuple):
 
 
 def extract(job: Job, draft: Draft) -> Draft:
+    pa.default_memory_pool().release_unused()
     patches = [job.store.read_table(draft.patch)] if draft.patch else []
     if draft.plan:
         draft, patches = _add(job, draft, job.store.read_table(draft.plan), patches)
@@ -54,6 +55,9 @@ def extract(job: Job, draft: Draft) -> Draft:
     draft = _complete(job, _without_stale_features(draft))
     if draft.plan or draft.patch:
         draft = compact(job, draft)
+    if is_given(draft.manifest.descriptors):  # No later stage opens a file, and the index wants the memory.
+        job.workers.release_sandboxes()
+    pa.default_memory_pool().release_unused()
     return draft.replace(plan=None, patch=None)
 
 

@@ -54,10 +54,10 @@ def _link_segments(
 
     Of identical files only the first can be a neighbour, so that thousands of them hide nothing and cost little.
     """
-    from imshard.reader.index import StoredIndex, use_one_thread
+    from imshard.reader.index import shared_index, use_one_thread
 
     use_one_thread()
-    index, repeated = StoredIndex(store, tiers), store.read_array(twins)
+    index, repeated = shared_index(store, tiers), store.read_array(twins)
     allowed, linked = index.excluding(repeated), []
     for segment in segments:
         rows = read_rows(store, segment, ["slot", "width", "height"])
