@@ -15,7 +15,6 @@ import pyarrow as pa
 from PIL import Image
 
 from imshard.errors import ImageError, UsageError
-from imshard.images.containers import ENDINGS
 from imshard.images.decode import Picture
 from imshard.locations import absolute
 from imshard.recognition.text.cache import cached_arrays
@@ -32,6 +31,7 @@ LINES = pa.schema([("path", pa.string()), ("line", pa.int32()), ("text", pa.stri
 
 _FULL_SIDE = 2500
 """A page is decoded at reduced scale only while its shorter side stays at least this long."""
+_SCANS = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _SMALL_FILE = 1 << 26
 _PICTURES_A_LABEL = 100
 
@@ -82,7 +82,7 @@ def _pictures(page: Any, number: int) -> Iterator[tuple[str, Picture]]:
 
 def _files(location: str) -> Iterable[tuple[str, Any]]:
     # Importing what lists folders and opens containers takes longer than reading a page.
-    if not location.lower().endswith(ENDINGS) and os.path.isfile(location) and os.path.getsize(location) < _SMALL_FILE:
+    if location.lower().endswith(_SCANS) and os.path.isfile(location) and os.path.getsize(location) < _SMALL_FILE:
         with suppress(OSError):
             return [(location, Path(location).read_bytes())]
     from imshard.config import Limits

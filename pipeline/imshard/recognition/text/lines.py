@@ -21,7 +21,7 @@ class Line(NamedTuple):
 
 
 def read_lines(grey: Grey, model: TextModel) -> list[Line]:
-    """The lines of a (height, width) picture, from the top. Phrases on one baseline make one line, however far apart."""
+    """The lines of a (height, width) picture, from the top. All phrases on one baseline make one line."""
     page = prepare_page(grey)
     read = _read(find_phrases(page.regions, page.letter_height), page, model)
     rows: list[list[tuple[Phrase, Reading]]] = []

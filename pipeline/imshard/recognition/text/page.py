@@ -17,6 +17,7 @@ SMALLEST = 6
 _LARGEST = 30
 _MOST_SKEW = 30.0
 _FAINTEST = 40
+_DARKEST_PAPER = 32
 
 
 class Page(NamedTuple):
@@ -63,7 +64,8 @@ def _ink(grey: Grey) -> Grey:
     coarse = cv2.resize(grey, (-(-grey.shape[1] // 4), -(-grey.shape[0] // 4)), interpolation=cv2.INTER_AREA)
     side = max(13, min(coarse.shape) // 12) | 1
     paper = cv2.blur(cv2.morphologyEx(coarse, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)), (3, 3))
-    ink = np.invert(cv2.divide(grey, cv2.resize(paper, grey.shape[::-1]), scale=255))
+    paper = cv2.resize(paper, grey.shape[::-1])
+    ink = cv2.divide(cv2.subtract(paper, grey), np.maximum(paper, _DARKEST_PAPER), scale=255)
     sparse = ink[::2, ::2]
     printed = sparse[sparse > max(cv2.threshold(sparse, 0, 255, cv2.THRESH_OTSU)[0], _FAINTEST / 2)]
     darkest = max(np.quantile(printed, 0.8), _FAINTEST) if printed.size else 255
