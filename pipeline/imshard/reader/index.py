@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
@@ -112,11 +111,6 @@ def shared_index(store: Store, tiers: Sequence[Tier]) -> StoredIndex:
 
 _opening = threading.Lock()
 _in_use: WeakValueDictionary[tuple[str, ...], StoredIndex] = WeakValueDictionary()
-
-
-def use_one_thread() -> None:
-    """Keep FAISS calls from this thread on it, where the caller already has a thread a core."""
-    faiss.omp_set_num_threads(1)
 
 
 def _open(store: Store, tier: Tier) -> VectorIndex:

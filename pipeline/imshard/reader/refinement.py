@@ -12,7 +12,8 @@ from imshard.errors import ImageError, UsageError
 from imshard.images.decode import Picture
 from imshard.images.reading import Content, read_members
 from imshard.reader.queries import ImageLike, Query
-from imshard.reader.search import Search, in_parallel
+from imshard.reader.search import Search
+from imshard.reader.threads import in_parallel, one_thread
 from imshard.store.rows import WHEREABOUTS, rows_at
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 _SAME = 0.9995
 
 
+@one_thread()
 def search_with_feedback(
     search: Search, query: Query | None, like: Sequence[ImageLike], unlike: Sequence[ImageLike], method: str | None
 ) -> pa.Table:
@@ -46,6 +48,7 @@ def search_with_feedback(
     return search.table(names or ["<feedback>"], [(places[order], scores[order])])
 
 
+@one_thread()
 def search_region(search: Search, query: Query, region: str | Sequence[int]) -> pa.Table:
     """Images that hold the region come first, with the `box` where; then those that only look like it."""
     from imshard.retrieval.regions import PICTURE_CANDIDATES, REGION_CANDIDATES, Region, RegionFinder

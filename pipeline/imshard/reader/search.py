@@ -1,13 +1,10 @@
 """Answer queries: embed, fetch candidates from the index, re-rank them, and name the best."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.reader.index import use_one_thread
 from imshard.reader.matchers import IrisMatcher, Matcher, matcher_of
 from imshard.reader.queries import Embedder, Query, each_usable
 from imshard.reader.state import State
+from imshard.reader.threads import in_parallel
 from imshard.retrieval.rerank import candidate_count, rerank
-
-Item = TypeVar("Item")
 
 RESULTS = pa.schema(
     [
@@ -34,8 +29,6 @@ RESULTS = pa.schema(
 )
 _QUERIES_AT_ONCE = 32
 _TIED = 0.999
-_MOST_RERANKED = 2000
-"""Re-ranking compares every pair of candidates. Past this many, the rest keep their order."""
 
 Ranking = tuple[NDArray[np.int64], NDArray[np.float32]]
 """Places and scores, best first."""
@@ -88,14 +81,11 @@ class Search:
     def rank(self, names: list[str], vectors: NDArray[np.float32]) -> list[Ranking]:
         """The best k for each of (n, dimensions) vectors. A name that is a stored path puts that image first."""
         index = self.state.index
-        depth = min(candidate_count(self.k), _MOST_RERANKED) if self.rerank else 16
+        depth = candidate_count(self.k) if self.rerank else 16
         found = index.search(vectors, max(self.k, depth), exact=self.exact, allowed=self.allowed)
         rankings = []
         for name, vector, places, cosines, positions in zip(names, vectors, *found, strict=True):
-            scores = cosines.copy()
-            if self.rerank and len(places):
-                scores[:depth] = rerank(vector, index.vectors(positions[:depth]))
-                scores[depth:] = np.minimum(scores[depth:], scores[:depth].min())
+            scores = rerank(vector, index.vectors(positions)) if self.rerank and len(places) else cosines
             order = np.argsort(-scores, kind="stable")[: self.k]
             ranked, scores = places[order], scores[order]
             tied = places[cosines > _TIED]
@@ -118,23 +108,3 @@ class Search:
         scores = np.concatenate([scores for _, scores in rankings]).astype(np.float32)
         queries = [name for name, length in zip(names, lengths, strict=True) for _ in range(length)]
         return pa.table([queries, ranks, ids, paths, scores], schema=RESULTS)
-
-
-def in_parallel(function: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[Any]:
-    """`map` on a thread a core, holding only a few items at a time. A single item needs no thread."""
-    items = iter(items)
-    first = list(islice(items, 2))
-    if len(first) < 2:
-        yield from map(function, first)
-        return
-    from threadpoolctl import threadpool_limits
-
-    threads = min(os.cpu_count() or 1, 16)
-    ahead: deque[Future[Any]] = deque()
-    with threadpool_limits(1), ThreadPoolExecutor(threads, initializer=use_one_thread) as pool:
-        for item in chain(first, items):
-            ahead.append(pool.submit(function, item))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()

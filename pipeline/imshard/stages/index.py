@@ -5,11 +5,13 @@ have gone are masked, until the two together pass a share of the main tier.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.neighbours import Codec, VectorIndex
+from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job
 from imshard.stages.project import epoch_of
 from imshard.store.checked_rows import CheckedRows, write_checked
@@ -17,9 +19,6 @@ from imshard.store.files import Store
 from imshard.store.records import Array, Segment, Tier, fingerprint
 from imshard.store.rows import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.selection import Selection, blocks_of, live_places, sample_places
-
-if TYPE_CHECKING:
-    from imshard.neighbours import Codec
 
 REBUILD_SHARE = 0.1
 _ROWS_A_TASK = 1 << 17
@@ -68,8 +67,6 @@ def _second_tier(job: Job, tiers: Sequence[Tier], recent: Sequence[Segment]) -> 
 
 
 def _train(job: Job, segments: Sequence[Segment]) -> dict[str, Array]:
-    from imshard.neighbours import Codec
-
     total, seed = sum(segment.indexed for segment in segments), job.config.seed
     sample = Selection.of(
         job.store, segments, [VECTORS], sample_places(job.store, segments, Codec.sample_size(total), seed)
@@ -77,11 +74,8 @@ def _train(job: Job, segments: Sequence[Segment]) -> dict[str, Array]:
     return job.workers.call(_train_codec, job.store, job.folder("indexes"), sample, total, seed)
 
 
+@one_thread()
 def _train_codec(store: Store, folder: str, sample: Selection, total: int, seed: int) -> dict[str, Array]:
-    from imshard.neighbours import Codec
-    from imshard.reader.index import use_one_thread
-
-    use_one_thread()
     return store.write_arrays(folder, Codec.train(sample().astype(np.float32), total, seed=seed).arrays())
 
 
@@ -100,18 +94,16 @@ def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Arr
     )
 
 
-def _codec(store: Store, arrays: dict[str, Array]) -> "Codec":
-    from imshard.neighbours import Codec
-    from imshard.reader.index import use_one_thread
-
-    use_one_thread()
+def _codec(store: Store, arrays: dict[str, Array]) -> Codec:
     return Codec.from_arrays(store.read_arrays(arrays))
 
 
+@one_thread()
 def _encode(store: Store, codec: dict[str, Array], block: Selection) -> dict[str, NDArray[Any]]:
     return _codec(store, codec).encode(block())
 
 
+@one_thread()
 def _merge(
     encoded: Sequence[dict[str, NDArray[Any]]],
     store: Store,
@@ -121,8 +113,6 @@ def _merge(
     draft: dict[str, Any],
     options: dict[str, Any],
 ) -> Tier:
-    from imshard.neighbours import VectorIndex
-
     folder = store.new_try(folder)
     count = draft["places"].shape[0]
     vectors, sketches = (

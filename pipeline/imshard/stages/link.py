@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.reader.index import shared_index
+from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.recipes import is_given
 from imshard.store.files import Store
@@ -47,6 +49,7 @@ def link(job: Job, draft: Draft) -> Draft:
     return confirm_copies(job, draft, keys[places.searchsorted(suspects)], places[~is_twin], keys[~is_twin])
 
 
+@one_thread()
 def _link_segments(
     store: Store, generation: int, segments: Sequence[Segment], tiers: Sequence[Tier], twins: Array, confirming: bool
 ) -> list[tuple[Segment, NDArray[np.int64]]]:
@@ -54,9 +57,6 @@ def _link_segments(
 
     Of identical files only the first can be a neighbour, so that thousands of them hide nothing and cost little.
     """
-    from imshard.reader.index import shared_index, use_one_thread
-
-    use_one_thread()
     index, repeated = shared_index(store, tiers), store.read_array(twins)
     allowed, linked = index.excluding(repeated), []
     for segment in segments:

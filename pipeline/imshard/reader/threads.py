@@ -1,0 +1,68 @@
+"""How queries use the cores: a thread a batch, and never a pool of threads inside one.
+
+A query is a few small products. BLAS's threads and FAISS's would spin against each other, and on a busy machine make
+it ten times slower.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import faiss
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+
+_MOST_THREADS = 16
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(threading_layer="pthreads")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """FAISS's limit belongs to the calling thread. BLAS's is process-wide, so the last holder restores it."""
+    global _holders
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def in_parallel(function: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[Any]:
+    """`map` on a thread a core, holding only a few items at a time. A single item needs no thread."""
+    function, items = one_thread()(function), iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    ahead: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in chain(first, items):
+            ahead.append(pool.submit(function, item))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
