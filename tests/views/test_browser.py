@@ -99,7 +99,7 @@ def test_a_region_is_chosen_by_dragging_or_by_keys(page, album):
         page.mouse.down()
         page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + box["height"] * 3 / 4)
         page.mouse.up()
-    expect(page.locator("#found")).to_have_text("Images with this part")
+    expect(page.locator("#found")).to_contain_text(re.compile("this part", re.IGNORECASE))
     page.locator("#stage").press("Escape")
     expect(page.locator("#found")).to_have_text("Most similar")
     with page.expect_request(re.compile("region=60%2C22%2C110%2C45")):

@@ -1,3 +1,4 @@
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -180,3 +181,12 @@ def test_searches_go_on_while_index_publishes_and_then_find_the_new_images(serve
             build(tmp_path / "more", own_store)
             assert all(searches)
         assert client.post("/api/search", content=added.read_bytes()).json()["results"][0]["path"] == str(added)
+
+
+def test_once_everything_is_labelled_the_doubted_labels_are_suggested(trained, tmp_path):
+    client = client_of(shutil.copytree(trained, tmp_path / "store"))
+    bare = [each["id"] for each in client.get("/api/images?count=99").json()["images"] if not each["label"]]
+    assert {each["id"] for each in client.get("/api/suggestions").json()["images"]} <= set(bare)
+    client.post("/api/labels", json={"labels": dict.fromkeys(bare, "other")})
+    suggested = client.get("/api/suggestions").json()
+    assert suggested["doubted"] and suggested["images"][0]["path"].endswith("green/3.jpg")

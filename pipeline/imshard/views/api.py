@@ -134,7 +134,10 @@ def mark_distinct(gallery: Current, marked: messages.Distinct) -> Values:
 
 @router.get("/suggestions")
 def suggestions(gallery: Current, count: Count = 24) -> Values:
-    """The `images` to label next. If a classifier is `trained`, each has its `best` guess and `confidence`."""
+    """The `images` to label next. If a classifier is `trained`, each has its `best` guess and `confidence`.
+
+    Once every image has a label, they are those whose labels are `doubted`.
+    """
     return sections.suggestions(gallery, count=count)
 
 

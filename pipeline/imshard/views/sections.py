@@ -81,7 +81,9 @@ def quality(gallery: Gallery) -> Values:
 def suggestions(gallery: Gallery, *, count: int = 24) -> Values:
     trained = gallery.classifier() is not None
     table = gallery.to_label(count) if trained else gallery.typical_unlabelled(count)
-    return {"trained": trained, "images": images(gallery, table)}
+    doubted = trained and not len(table)
+    table = gallery.suspect_labels(count) if doubted else table
+    return {"trained": trained, "doubted": doubted, "images": images(gallery, table)}
 
 
 def classifier(gallery: Gallery) -> Values:

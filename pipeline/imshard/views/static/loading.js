@@ -20,7 +20,8 @@ export async function request(address, options = {}) {
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new Error(body.detail ?? `The server failed with status ${response.status}. Its log says why.`);
+  const message = body.detail ?? `The server failed with status ${response.status}. Its log says why.`;
+  throw Object.assign(new Error(message), { lasting: response.status < 500 });
 }
 
 export const read = async (address, options) => (await request(address, options)).json();
@@ -48,7 +49,7 @@ export async function load(target, produce) {
   }
   target.ariaBusy = "true";
   const nodes = await produce(signal).catch((error) => {
-    const retry = element("button", { onclick: () => load(target, produce) }, "Try again");
+    const retry = element("button", { hidden: Boolean(error.lasting), onclick: () => load(target, produce) }, "Try again");
     return [element("div", { className: "empty problem", role: "alert" }, sentence(error.message), retry)];
   });
   if (signal.aborted) return;
@@ -64,7 +65,8 @@ function sharpen(target, signal) {
     while (waiting.length && !signal.aborted) {
       const image = waiting.shift();
       const preview = element("img", { src: image.src.replace(/thumbnail$/, "preview?side=320") });
-      await preview.decode().then(() => (image.src = preview.src), () => {});
+      await new Promise((settle) => (preview.onload = preview.onerror = settle));
+      if (preview.naturalWidth) image.src = preview.src;
     }
   };
   work();

@@ -13,6 +13,7 @@ function route() {
   const tab = $(`nav a[href="#${name}"]`) ? name : "search";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${tab}` ? "page" : null;
   if (tab !== shownTab) $("#tab").replaceChildren();
+  $("nav").scrollLeft = $("nav [aria-current]").offsetLeft - innerWidth / 2;
   shownTab = tab;
   $("#search").hidden = tab !== "search";
   $("#tab").hidden = tab === "search";

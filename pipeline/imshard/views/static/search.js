@@ -124,8 +124,13 @@ async function search(signal) {
     asked.set("region", region.map((share, index) => Math.max(index >> 1, Math.floor(share * size[index % 2]))).join());
   }
   const { results } = await read(`/api/search?${asked}`, file ? { method: "POST", body: file, signal } : { signal });
-  const heading = region ? "Images with this part" : refined.length ? "Refined by your marks" : "Most similar";
-  return { images: results, heading, more: results.length === count };
+  return { images: results, heading: headingOf(results), more: results.length === count };
+}
+
+function headingOf(results) {
+  if (!region) return refined.length ? "Refined by your marks" : "Most similar";
+  const holding = results.filter(({ box }) => box).length;
+  return holding ? `This part is in ${counted(holding, "image")}` : "Most similar to this part";
 }
 
 function tile(image) {
