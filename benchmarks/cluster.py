@@ -90,15 +90,18 @@ def many_images(folder: Path, count: int, workers: int, profile: str) -> None:
 def unit_costs(folder: Path, count: int, workers: int, profile: str) -> None:
     """Slopes between runs that differ only in their number of shards, or only in their number of images."""
 
+    def cpu_seconds() -> np.ndarray:
+        """Of the drivers that have ended, and of the scheduler's thread."""
+        return np.array(
+            [sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), client.run_on_scheduler(time.thread_time)]
+        )
+
     def measure(images: int, shard_size: int) -> np.ndarray:
         name = f"{images}-{shard_size}"
         source, store = draw_figures(folder / f"{name}-idx3-ubyte", images), folder / name
-        driver, scheduler = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.process_time()
+        before = cpu_seconds()
         run = index(source, store, "--profile", profile, "--set", f"shard_size={shard_size}", "--scheduler", address)
-        driver, scheduler = (
-            sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - driver,
-            time.process_time() - scheduler,
-        )
+        driver, scheduler = cpu_seconds() - before
         sizes = [file.stat().st_size for file in store.rglob("*") if file.is_file()]
         shards = len(list(store.glob("segments/*/done.json")))
         return np.array([images, shards, 1e3 * driver, 1e3 * scheduler, 1e6 * run.own_mb, len(sizes), sum(sizes)])
@@ -111,7 +114,7 @@ def unit_costs(folder: Path, count: int, workers: int, profile: str) -> None:
             measure(count, 1024),
         )
     steps = np.array([finer - base, larger - base])
-    names = ("driver CPU, ms", "scheduler and timing CPU, ms", "driver memory, bytes", "files", "store, bytes")
+    names = ("driver CPU, ms", "scheduler CPU, ms", "driver memory, bytes", "files", "store, bytes")
     slopes = np.linalg.solve(steps[:, :2], steps[:, 2:]).tolist()
     print_table(
         [
@@ -128,7 +131,7 @@ def main() -> None:
     two.add_argument("photos", type=Path)
     two.add_argument("--profile", default="fast")
     two.set_defaults(work=compare_workers)
-    for name, work, count in (("million", many_images, 1_000_000), ("costs", unit_costs, 200_000)):
+    for name, work, count in (("million", many_images, 1_000_000), ("costs", unit_costs, 100_000)):
         command = commands.add_parser(name)
         command.add_argument("--count", type=int, default=count)
         command.add_argument("--workers", type=int, default=2)

@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
-from distributed import LocalCluster, Security, get_worker
+from distributed import Client, LocalCluster, Security, get_worker
 
 from imshard.config.cluster import ClusterAccess
 from imshard.errors import RunError, UsageError
@@ -128,4 +128,13 @@ def test_a_cluster_class_adapts_and_is_closed(tmp_path, loopback):
 )
 def test_wrong_cluster_settings_are_named(settings, error, message):
     with Workers(access=ClusterAccess(**settings)) as workers, pytest.raises(error, match=message):
+        workers.call(abs, 1)
+
+
+def test_a_scheduler_without_imshard_is_named(small_cluster, monkeypatch):
+    def absent(*_):
+        raise ModuleNotFoundError("No module named 'imshard'")
+
+    monkeypatch.setattr(Client, "run_on_scheduler", absent)
+    with Workers(None, small_cluster.scheduler_address) as workers, pytest.raises(RunError, match="scheduler cannot"):
         workers.call(abs, 1)

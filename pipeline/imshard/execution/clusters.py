@@ -55,7 +55,7 @@ def connect(started: ExitStack, address: str, access: ClusterAccess) -> Client:
     try:
         client = Client(address, timeout=access.connect_seconds, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        certified = (security or Security()).tls_client_cert
+        certified = (security or Security()).get_tls_config_for_role("client")["cert"]
         remedy = "Check the address" + (" and the certificate." if certified else ".")
         if address.startswith("tls://") and not certified:
             remedy = "It needs a certificate: set dask.tls_ca_file, dask.tls_cert and dask.tls_key."

@@ -64,9 +64,7 @@ class Workers:
             client = self._scheduler or clusters.start_cluster(self._started, self._access)
         with _explained():
             self._await_workers(client)
-            # A function of the standard library, so that a worker without imshard can answer too.
-            versions = client.run(resolve_name, "imshard:__version__", on_error="return")
-        _refuse({worker: version_problem(answer, __version__) for worker, answer in _of_present(versions).items()})
+            _check_versions(client)
         return client
 
     @property
@@ -187,8 +185,20 @@ class Workers:
             time.sleep(0.2)
 
 
+def _check_versions(client: "Client") -> None:
+    """Asks with a function of the standard library, so that a process without imshard can answer too."""
+    versions = client.run(resolve_name, "imshard:__version__", on_error="return")
+    _refuse({worker: version_problem(answer, __version__) for worker, answer in _of_present(versions).items()})
+    try:
+        version = client.run_on_scheduler(resolve_name, "imshard:__version__")  # It unpickles every task.
+    except ImportError as error:
+        version = error
+    if problem := version_problem(version, __version__):
+        raise RunError(f"The Dask scheduler cannot take part. {problem}")
+
+
 def version_problem(theirs: object, ours: str) -> str | None:
-    """What is wrong with a worker that has this version of imshard, or met this error in importing it."""
+    """What is wrong with a process that has this version of imshard, or met this error in importing it."""
     if isinstance(theirs, Exception):
         return f"It cannot import imshard ({theirs}). Install imshard {ours} there."
     return None if theirs == ours else f"It has imshard {theirs}, and this run has {ours}. Install the same on both."
