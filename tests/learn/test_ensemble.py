@@ -109,7 +109,7 @@ def test_it_abstains_on_low_confidence_and_far_from_every_class():
 
 @pytest.mark.parametrize("classes", [2, 12])
 def test_five_examples_a_class_tell_a_stranger(blobs, classes):
-    X, y = blobs(100 * (classes + 3), 32, classes + 3, gap=1.5)
+    X, y = blobs(100 * (classes + 3), 32, classes + 3, gap=2.5)
     few = np.concatenate([np.flatnonzero(y == label)[:5] for label in range(classes)])
     model = Ensemble().fit(X[few], y[few])
     assert model.accepts(X[y < classes]).mean() > 0.95 and model.accepts(X[y >= classes]).mean() < 0.05

@@ -30,7 +30,7 @@ def sort_into(folder, seeds):
 
 
 def label_file(file, rows):
-    file.write_text("path,label\n" + "".join(f"{path},{label}\n" for path, label in rows))
+    file.write_text("path,label\n" + "".join(f"{path},{label}\n" for path, label in rows), "utf-8")
     return file
 
 
@@ -182,6 +182,15 @@ def test_label_paths_may_start_anywhere_sensible(source, store, tmp_path, caplog
         assert train(store, label_file(tmp_path / "labels.csv", rows))["examples"] == 7
     assert caplog.text.count("match no indexed image, such as nowhere.png") == 1
     assert "only one example is learned but cannot be tested. Label more of: 'NA'" in caplog.text
+
+
+def test_accents_and_spaces_that_look_alike_are_alike(tmp_path, store):
+    for seed, name in enumerate(["\u00e9 0", "e\u0301 1", "2", "3"]):
+        write(tmp_path / f"in/{name}.jpg", seed)
+    build(tmp_path / "in", store, settings=LIGHT)
+    rows = [("e\u0301 0.jpg", "caf\u00e9"), ("\u00e9 1.jpg", "cafe\u0301"), ("2.jpg", "a b"), ("3.jpg", "a\u00a0b")]
+    report = train(store, label_file(tmp_path / "labels.csv", rows))
+    assert (report["classes"], report["examples"]) == (["a b", "caf\u00e9"], 4)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,9 @@ def read_labels(file: str, retries: int) -> pa.Table:
         raise UsageError(
             f"Cannot read the labels in {location}: {error.strerror or error}. Give 'folders', or a table's path."
         ) from None
+    # Names that look the same must be one class.
+    labels = pc.replace_substring(pc.utf8_normalize(table["label"], "NFC"), "\N{NO-BREAK SPACE}", " ")
+    table = table.set_column(1, "label", labels)
     _refuse_conflicts(table, "path", location)
     return table
 
@@ -45,9 +48,7 @@ def match_labels(store: Store, manifest: Manifest, file: str, retries: int, *, w
     images = gather_rows(store, manifest.segments, ["id", "path"])
     roots = [root for source in manifest.sources for root in (source.location, parent(source.location))]
     positions = pa.chunked_array([pa.nulls(len(table), pa.int32())])
-    spellings = [table["path"].combine_chunks()]
-    if pc.any(pc.match_substring(table["path"], "\\")).as_py():
-        spellings.append(pc.replace_substring(spellings[0], "\\", "/"))
+    spellings = _spellings(table["path"].combine_chunks())
     for base in dict.fromkeys([parent(location), *roots, absolute(".")]):
         for paths in spellings:
             if positions.null_count:
@@ -82,6 +83,15 @@ def labelled_images(job: Job, manifest: Manifest) -> pa.Table:
 def save_labels(store: Store, labels: pa.Table) -> None:
     if len(labels):
         annotate(store, "labels", labels)
+
+
+def _spellings(paths: pa.Array) -> list[pa.Array]:
+    """The paths as written, then as another system would write their separators and accents."""
+    slashed, spellings = pc.replace_substring(paths, "\\", "/"), [paths]
+    for spelling in (slashed, pc.utf8_normalize(slashed, "NFC"), pc.utf8_normalize(slashed, "NFD")):
+        if spelling not in spellings:
+            spellings.append(spelling)
+    return spellings
 
 
 def _from_base(paths: pa.Array, base: str) -> pa.Array:

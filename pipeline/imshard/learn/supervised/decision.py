@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.assign import squared_distances
+from imshard.learn.assign import squared_norms
 from imshard.learn.supervised.scorers import Scorer, log_softmax
 
 
@@ -22,13 +23,31 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Novelty(Scorer):
-    """One column: the distance to the nearest of some labelled `examples`, after both go through `features`."""
+    """Two columns: the distance to the nearest of some labelled `examples`, and to the nearest of another class.
+
+    Both are shares of the root mean square distance to all of them, which cancels a shift from fitted to new rows.
+    The examples have been through `features`, and are sorted by class, which begin at `starts`.
+    """
 
     features: Scorer
     examples: NDArray
+    starts: NDArray
+
+    @cached_property
+    def _terms(self) -> NDArray:
+        """A row with a 1 appended, times these, gives its squared distances less its own squared length."""
+        return np.column_stack([-2 * self.examples, squared_norms(self.examples)])
+
+    @cached_property
+    def _mean_terms(self) -> NDArray:
+        return self._terms.mean(axis=0)
 
     def __call__(self, rows: NDArray) -> NDArray:
-        return np.sqrt(squared_distances(self.features(rows), self.examples).min(axis=1, keepdims=True))
+        rows = self.features(rows)
+        lengths, rows = squared_norms(rows)[:, None], np.column_stack([rows, np.ones_like(rows[:, 0])])
+        by_class = np.minimum.reduceat(rows @ self._terms.T, self.starts, axis=1)
+        nearest = np.maximum(np.partition(by_class, 1, axis=1)[:, :2] + lengths, 0)
+        return np.sqrt(nearest / np.maximum((rows @ self._mean_terms)[:, None] + lengths, 1e-12))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +70,16 @@ class Judge(Scorer):
 
     def decide(self, rows: NDArray) -> Decisions:
         """Decide on floating-point rows (n, width), n >= 1."""
-        return self.weigh(self.evidence.in_tiles(rows), self.novelty.in_tiles(rows)[:, 0] if self.novelty else None)
+        return self.weigh(self.evidence.in_tiles(rows), self.novelty.in_tiles(rows) if self.novelty else None)
 
     def weigh(self, evidence: NDArray, novelty: NDArray | None) -> Decisions:
-        """Decide from log probabilities (n, classes) under the training shares, and from each row's novelty."""
+        """Decide from log probabilities (n, classes) under the training shares, and from `Novelty`'s columns."""
         posterior = np.exp(log_softmax(evidence + self.shift))
         best = posterior.argmax(axis=1) if self.loss is None else (posterior @ self.loss).argmin(axis=1)
         confidence = posterior[np.arange(len(best)), best]
         accepted = confidence >= self.min_confidence
         if novelty is not None:
-            accepted &= novelty <= self.max_novelty
+            accepted &= novelty[:, 0] <= self.max_novelty
         return Decisions(best.astype(np.int32), confidence.astype(np.float32), accepted)
 
 

@@ -83,7 +83,6 @@ class Ensemble(ProbabilisticClassifier):
         watchers = [NoveltyLearner(self.random_state)] if self.novelty else []
         fitted = (cross_validate if small else hold_out)([*learners, *watchers], examples, folds)
         novelty, distances = fitted.pop() if watchers else (None, None)
-        distances = None if distances is None else distances[:, 0]
         limit = 0.0 if distances is None else novelty_limit(distances, self.novelty)
 
         held = np.flatnonzero(folds >= 0)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,16 +37,13 @@ def _fit_fold(labels: NDArray, job: tuple[Classifier, int, NDArray | None], rows
 
 def hold_out(members: Sequence[Classifier], examples: Examples, folds: NDArray) -> Fitted:
     """One fit a member, on the rows in no fold. Each spreads its own work over the cluster, all at the same time."""
-
-    def fit(member: Classifier) -> tuple[Scorer, NDArray]:
-        scorer = member.learn(training)
-        return scorer, np.concatenate(map_reduce(rows, partial(_score_block, scorer), folds))
-
     with kept(examples.rows) as rows, ThreadPoolExecutor(len(members)) as pool:
         training = replace(examples, rows=rows).only(folds < 0)
-        return list((pool.map if client_of(rows) else map)(fit, members))
+        scorers = list((pool.map if client_of(rows) else map)(lambda member: member.learn(training), members))
+        by_block = map_reduce(rows, _score_block, scorers, folds)
+    return list(zip(scorers, map(np.concatenate, zip(*by_block, strict=True)), strict=True))
 
 
-def _score_block(scorer: Scorer, block: Block, folds: NDArray) -> list[NDArray]:
+def _score_block(block: Block, scorers: Sequence[Scorer], folds: NDArray) -> list[list[NDArray]]:
     held = block.rows[folds[block.positions] >= 0]
-    return [scorer.in_tiles(held).astype(np.float32)] if len(held) else []
+    return [[scorer.in_tiles(held).astype(np.float32) for scorer in scorers]] if len(held) else []

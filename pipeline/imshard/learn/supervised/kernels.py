@@ -80,8 +80,8 @@ class LeastSquares(KernelClassifier):
             targets = np.eye(examples.classes)[examples.labels[examples.labels >= 0]] - shares
             weights, offsets = singles(np.linalg.solve(norm + self.alpha * np.eye(len(norm)), targets), shares)
             return Linear(weights, offsets, features)
-        options = {"classes": examples.classes, "transform": features.in_tiles}
-        sums = class_scatter(examples.rows, examples.labels, spread="pooled", **options)  # type: ignore[arg-type]
+        rows, labels = examples.rows, examples.labels
+        sums = class_scatter(rows, labels, spread="pooled", classes=examples.classes, transform=features)
         gaps = sums.means - sums.mean
         products = gaps.T * sums.counts
         exact = np.linalg.solve(steadied(sums.squares + products @ gaps + self.alpha * norm), products)

@@ -44,7 +44,7 @@ def default_members(count: int, classes: int) -> dict[str, Options]:
     if count < FEW_A_CLASS * classes:
         return {"gaussian": {}, "least_squares": {}, "parzen": {}}
     if count > 100_000:
-        return {"gaussian": {}, "least_squares": {"n_landmarks": 768}, "network": {"n_epochs": 5}}
+        return {"gaussian": {}, "least_squares": {"n_landmarks": 512}, "network": {"n_epochs": 5}}
     # Support vector machines meet pair by pair, which many classes make slow.
     return {"gaussian": {}, "svm" if classes <= 40 else "least_squares": {}, "network": {}}
 

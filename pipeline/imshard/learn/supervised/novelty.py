@@ -12,12 +12,12 @@ from imshard.learn.supervised.scorers import Centred, Linear
 
 EXAMPLES, EXAMPLES_A_CLASS = 1024, 8
 PRIOR = 0.2
-ROUNDING = 0.05
-"""In deviations. It lets an exact copy through where all examples of a class are alike."""
+GAP_SHARE = 0.35
+ROUNDING = 0.005
 
 
 class NoveltyLearner(Classifier):
-    """Fitted and held out beside the members, though its scorer gives one distance a row.
+    """Fitted and held out beside the members, though its scorer gives distances.
 
     Distances are in units of the variation within classes, so that a new pose counts for less than a new subject.
     """
@@ -32,15 +32,18 @@ class NoveltyLearner(Classifier):
         whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
         weights, offsets, origin = singles(whitener, np.zeros(len(whitener)), sums.mean)
         features = Linear(weights, offsets, Centred(origin))
-        return Novelty(features, singles(features(rows))[0])
+        order = np.argsort(labels, kind="stable")
+        starts = labels[order].searchsorted(np.arange(examples.classes))
+        return Novelty(features, singles(features(rows[order]))[0], starts)
 
 
-def novelty_limit(distances: NDArray, share: float) -> float:
-    """The distance that a `share` of new rows like the held-out ones would exceed.
+def novelty_limit(held_out: NDArray, share: float) -> float:
+    """The novelty that at most a `share` of new rows would exceed, given `Novelty`'s columns for held-out ones.
 
     A few rows say little about the tail, so there the limit moves out from the largest, by the spread of the rest.
+    The other classes show what a stranger looks like: where they leave a gap, the limit moves part of the way in.
     """
-    expected = share * (len(distances) + 1)
-    if expected >= 1:
-        return float(np.quantile(distances, 1 - share, method="weibull")) + ROUNDING
-    return float(distances.max() + distances.std() * np.log(1 / expected) / 2) + ROUNDING
+    own, others = held_out.T
+    expected = share * (len(own) + 1)
+    limit = np.quantile(own, 1 - share, method="weibull") + own.std() * max(-np.log(expected), 0) / 4
+    return float(limit + max(GAP_SHARE * (np.quantile(others, 0.05) - limit), ROUNDING))

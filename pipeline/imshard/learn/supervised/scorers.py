@@ -137,7 +137,9 @@ class Linear(Scorer):
     features: Scorer | None = None
 
     def __call__(self, rows: NDArray) -> NDArray:
-        return (self.features(rows) if self.features else rows) @ self.weights + self.offsets
+        scores = (self.features(rows) if self.features else rows) @ self.weights
+        scores += self.offsets
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +184,8 @@ class Network(Scorer):
 
     def __call__(self, rows: NDArray) -> NDArray:
         for layer in self.layers[:-1]:
-            rows = np.maximum(layer(rows), 0)
+            rows = layer(rows)
+            np.maximum(rows, 0, out=rows)
         return self.layers[-1](rows)
 
 
