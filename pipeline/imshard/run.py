@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from imshard.collection import Collection
 from imshard.config import BuildSettings, Config
 from imshard.configure import Layer, read_layers, resolve
 from imshard.execution.progress import Progress, no_progress
 from imshard.execution.workers import Workers
 from imshard.features import create_descriptor
+from imshard.reader.predictions import CLASSIFIER, StoredClassifier
 from imshard.stages import classify
 from imshard.stages.cluster import cluster
 from imshard.stages.estimate import estimate
@@ -109,7 +109,8 @@ def train(
     taught = resolved.projection.supervised or resolved.projection.select == "fisher"
     stages = (*((project, build_index, link, cluster) if taught else ()), classify.train, publish)
     summary = _run(stages, resolved, Request(), files, base, client, progress, wrap, started)
-    report = Collection(files.location, snapshot=summary.snapshot).classifier() or {}
+    model = read_manifest(files, read_snapshot(files, summary.snapshot)).models[CLASSIFIER]
+    report = StoredClassifier(files, model).report()
     return report | {"snapshot": summary.snapshot, "seconds": summary.seconds}
 
 
