@@ -23,6 +23,7 @@ from distributed import Client, Security
 
 import imshard
 from imshard.features import create_descriptor
+from tests.deploy.tls import certificates, greets
 from tests.support import COMMAND, cli, column, contents, encoded, picture, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -124,9 +125,7 @@ def disturb(client, bucket, workers, run):
 
 
 def inside(prefix, folder):
-    subprocess.run([ROOT / "deploy/make-secrets", f"{folder}/tls"], check=True, capture_output=True)
-    names = {"tls_ca_file": "ca.pem", "tls_cert": "dask.pem", "tls_key": "dask.key"}
-    tls = {setting: f"{folder}/tls/{name}" for setting, name in names.items()}
+    tls = certificates(f"{folder}/tls")
     workers = start_cluster(prefix, folder, tls)
     bucket = boto3.resource("s3").create_bucket(Bucket="imshard")
     for seed in range(IMAGES):
@@ -137,9 +136,9 @@ def inside(prefix, folder):
     security = Security(tls_ca_file=tls["tls_ca_file"], tls_client_cert=tls["tls_cert"], tls_client_key=tls["tls_key"])
     with Client(SCHEDULER, security=security, set_as_default=False) as client:
         client.wait_for_workers(len(WORKERS), timeout=120)
-        refused = cli(*index, "--no-prefect", status=1).stderr.strip()
-        assert "needs a certificate" in refused, refused
-        report(f"A client without a certificate was refused ({refused})")
+        assert greets(SCHEDULER, **tls) and not greets(SCHEDULER, tls["tls_ca_file"])
+        assert "needs a certificate" in cli(*index, "--no-prefect", status=1).stderr
+        report("A client without a certificate was refused")
         certified = [word for name, path in tls.items() for word in ("--set", f"dask.{name}={path}")]
         run = subprocess.Popen([*COMMAND, *index, *certified, "--no-prefect", "--json"], stdout=subprocess.PIPE)
         disturb(client, bucket, workers, run)

@@ -1,6 +1,4 @@
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster, Security, get_worker
@@ -9,19 +7,13 @@ from imshard.config.cluster import ClusterAccess
 from imshard.errors import RunError, UsageError
 from imshard.execution.workers import CALLS_A_THREAD, Workers
 from tests.conftest import free_port
-
-MAKE_SECRETS = Path(__file__).parents[2] / "deploy" / "make-secrets"
+from tests.deploy.tls import certificates, greets
 
 
 def naps(workers, count, seconds=0.05):
     """Yields the address of the worker that ran each task."""
     calls = ((seconds,) for _ in range(count))
     return (address for _, address in workers.stream(lambda each: time.sleep(each) or get_worker().address, calls))
-
-
-def certificates(folder):
-    subprocess.run([MAKE_SECRETS, folder], check=True, capture_output=True)
-    return {"tls_ca_file": f"{folder}/ca.pem", "tls_cert": f"{folder}/dask.pem", "tls_key": f"{folder}/dask.key"}
 
 
 def test_only_a_few_calls_a_thread_are_in_flight():
@@ -90,6 +82,8 @@ def test_a_tls_scheduler_admits_only_its_own_certificates(tmp_path, loopback):
                 return workers.call(abs, -3)
 
         assert call(seconds=20, **ours) == 3
+        assert greets(cluster.scheduler_address, **ours)
+        assert not greets(cluster.scheduler_address, ours["tls_ca_file"])
         with pytest.raises(RunError, match="needs a certificate"):
             call()
         with pytest.raises(RunError, match="and the certificate"):

@@ -51,16 +51,16 @@ def start_local(started: ExitStack, threads: int) -> Client:
 
 def connect(started: ExitStack, address: str, access: ClusterAccess) -> Client:
     """A client of a scheduler that is already running."""
-    security = _security(access)
+    security, encrypted = _security(access), address.startswith("tls://")
+    if encrypted and not (security or Security()).get_tls_config_for_role("client")["cert"]:
+        raise RunError(
+            f"The scheduler at {address} needs a certificate. Set dask.tls_ca_file, dask.tls_cert and dask.tls_key."
+        )
     try:
         client = Client(address, timeout=access.connect_seconds, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
-        certified = (security or Security()).get_tls_config_for_role("client")["cert"]
-        remedy = "Check the address" + (" and the certificate." if certified else ".")
-        if address.startswith("tls://") and not certified:
-            remedy = "It needs a certificate: set dask.tls_ca_file, dask.tls_cert and dask.tls_key."
-        reason = _one_line(error.__cause__ or error)
-        raise RunError(f"Cannot use the Dask scheduler at {address}: {reason}. {remedy}") from None
+        reason, also = _one_line(error.__cause__ or error), " and the certificate" if encrypted else ""
+        raise RunError(f"Cannot use the Dask scheduler at {address}: {reason}. Check the address{also}.") from None
     started.callback(_close_quietly, client)
     return client
 
