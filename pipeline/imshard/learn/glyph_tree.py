@@ -40,7 +40,8 @@ class GlyphTree(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn the rows of X in order."""
-        vars(self).pop("classes_", None)
+        if hasattr(self, "classes_"):
+            del self.classes_
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:

@@ -30,6 +30,21 @@ def test_reads_a_skewed_page(draw, text_of, angle):
     assert text_of(Image.fromarray(draw(TEXT)).rotate(angle, Image.Resampling.BICUBIC, True, fillcolor=255)) == TEXT
 
 
+def test_follows_a_curled_line(draw, text_of):
+    text = "Customers must show this ticket and their season card at the door"
+    page = draw(text)
+    down, across = np.indices(page.shape, np.float32)
+    curled = cv2.remap(
+        page, across, down - 18 * (2 * across / page.shape[1] - 1) ** 2, cv2.INTER_LINEAR, borderValue=255
+    )
+    assert text_of(curled) == text
+
+
+@pytest.mark.parametrize("text", ["common sense", "Same name"])
+def test_tells_small_letters_from_capitals_with_no_ascender_to_measure(draw, text_of, text):
+    assert text_of(draw(text)) == text
+
+
 def test_reads_light_print_on_a_dark_page_or_banner(draw, text_of):
     page = draw(TEXT)
     assert text_of(255 - page) == TEXT
@@ -44,10 +59,10 @@ def test_reads_faint_print_in_uneven_light(draw, text_of):
 
 
 def test_cuts_touching_letters_apart(draw, text_of):
-    page = draw("goodbye", size=40)
+    page = draw("Postcode", size=40)
     page = np.pad(page[:, page.min(axis=0) < 60], ((0, 0), (40, 40)), constant_values=255)
-    assert cv2.connectedComponents((page < 128).view(np.uint8))[0] - 1 <= 3
-    assert text_of(page) == "goodbye"
+    assert cv2.connectedComponents((page < 160).view(np.uint8))[0] - 1 <= 4
+    assert text_of(page) == "Postcode"
 
 
 def test_ignores_the_rules_of_a_form(draw, text_of):

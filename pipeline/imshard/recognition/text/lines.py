@@ -1,5 +1,6 @@
 """Read the lines of one page."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from imshard.recognition.text.phrases import Phrase, find_phrases
 
 _SURE, _DOUBTFUL = -0.15, -1.3
 _CAPITALS_TO_SMALL = 1.38
+_ALL_LOW = re.compile("(?=.*[aemnr])[aegmnqrcCoOpPsSuUvVwWxXyYzZ .,:-]+")
+"""Small letters without ascenders, among capitals that may be small letters measured wrongly."""
 
 
 class Line(NamedTuple):
@@ -40,17 +43,18 @@ def read_lines(grey: Grey, model: TextModel) -> list[Line]:
 
 
 def _read(phrases: list[Phrase], page: Page, model: TextModel) -> list[tuple[Phrase, Reading]]:
-    """A phrase may have no tall letter to measure, so one that is low and doubtful is also tried as small letters."""
+    """A phrase may have no tall letter to measure. One that seems so is also tried as small letters."""
     read = list(zip(phrases, decode([phrase.strip(page.ink) for phrase in phrases], model), strict=True))
     sure = sorted(phrase.height for phrase, reading in read if reading.confidence > _SURE and len(reading.text) > 3)
     low = 0.87 * sure[len(sure) // 2] if sure else np.inf
     taller = {
         number: replace(phrase, height=phrase.height * _CAPITALS_TO_SMALL)
         for number, (phrase, reading) in enumerate(read)
-        if reading.confidence <= _SURE and phrase.height < low
+        if (reading.confidence <= _SURE and phrase.height < low) or _ALL_LOW.fullmatch(reading.text)
     }
     for number, second in zip(taller, decode([each.strip(page.ink) for each in taller.values()], model), strict=True):
-        if second.confidence > 0.5 * read[number][1].confidence:
+        first = read[number][1]
+        if second.confidence > first.confidence * (1 if _ALL_LOW.fullmatch(first.text) else 0.5):
             read[number] = taller[number], second
     return read
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.recognition.text.regions import Boxes, regions_at, stable_regions
+from imshard.recognition.text.regions import Boxes, regions_at, sliced, stable_regions
 from imshard.recognition.text.rules import erase_dotted_rules, erase_solid_rules
 
 Grey = NDArray[np.uint8]
@@ -15,6 +15,8 @@ SMALLEST = 6
 """Regions that are fewer pixels tall are dots or dirt."""
 
 _LARGEST = 30
+_LONGEST = 32_000
+"""OpenCV cannot resample a picture with a longer side."""
 _MOST_SKEW = 30.0
 _FAINTEST = 40
 _DARKEST_PAPER = 32
@@ -41,13 +43,16 @@ def prepare_page(grey: Grey) -> Page:
     weights = np.minimum(boxes[:, 2] - boxes[:, 0], heights)
     height = float(np.quantile(heights, 0.5, weights=weights, method="inverted_cdf"))
     angle = _skew(boxes[(heights > 0.6 * height) & (heights < 2 * height)], height)
-    shrink = max(1, min(int(height / _LARGEST * 1.5), *ink.shape))
+    shrink = max(1, min(int(height / _LARGEST * 1.5), *ink.shape), int(np.hypot(*ink.shape)) // _LONGEST + 1)
     if shrink > 1:
-        ink = np.asarray(cv2.resize(ink, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA))
+        ink = np.asarray(
+            cv2.resize(ink, [-(-side // shrink) for side in ink.shape[::-1]], interpolation=cv2.INTER_AREA)
+        )
     ink, back = _turn(ink, angle) if abs(angle) > 0.6 else (ink, np.eye(2, 3))
     height /= shrink
     erase_solid_rules(ink, height)
-    return Page(ink, erase_dotted_rules(ink, stable_regions(ink), height), height, back * shrink)
+    regions = erase_dotted_rules(ink, stable_regions(ink), height)
+    return Page(ink, sliced(regions, ink, max(SMALLEST, 0.7 * height)), height, back * shrink)
 
 
 def _is_light_on_dark(grey: Grey) -> bool:
@@ -103,7 +108,9 @@ def _skew(boxes: Boxes, height: float) -> float:
         return float(counts @ counts) * (1 - 0.002 * abs(angle))
 
     rough = max(np.arange(-_MOST_SKEW, _MOST_SKEW + 0.1, 0.5), key=sharpness)
-    return float(max(rough + np.arange(-4, 5) / 10, key=sharpness))
+    best = float(max(rough + np.arange(-4, 5) / 10, key=sharpness))
+    # A few letters with descenders may line up along a slant by chance.
+    return best if sharpness(best) > sharpness(0) * (1 + 3 / len(boxes)) else 0.0
 
 
 def _turn(ink: Grey, angle: float) -> tuple[Grey, NDArray[np.float64]]:

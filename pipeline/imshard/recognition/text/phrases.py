@@ -5,6 +5,8 @@ from statistics import median
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from imshard.recognition.text.linking import Pairs, pairs_within, single_link
 from imshard.recognition.text.page import SMALLEST, Grey
@@ -13,6 +15,7 @@ from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT, MARGIN,
 
 _REACH = 1.6
 """The widest gap within a phrase, in heights."""
+_WIDEST_REMAP = 32_000
 _SLOPES = np.linspace(-0.04, 0.04, 33)
 """What a warped page may leave after the skew is undone."""
 
@@ -27,6 +30,8 @@ class Phrase:
     slope: float
     height: float
     """Of the capitals."""
+    sag: tuple[NDArray, NDArray] | None = None
+    """On a curled page: places along the phrase, and how far below the straight baseline the letters stand there."""
 
     def baseline(self, across: float) -> float:
         return self.intercept + self.slope * across
@@ -37,16 +42,17 @@ class Phrase:
 
     def strip(self, ink: Grey) -> Ink:
         step = self.height / CAPITAL
-        left = self.left - MARGIN * step
-        # Coordinates here are pixels' edges, and OpenCV's are their centres.
-        origin = np.array([left, self.baseline(left) - BASELINE * step]) + step / 2 - 0.5
-        to_page = np.column_stack([(step, step * self.slope), (0, step), origin])
         width = int((self.right - self.left) / step) + 2 * MARGIN
         fine = int(step + 0.6) or 1  # Large letters are sampled finely and averaged, or thin strokes would be missed.
-        to_page[:, 2] -= (step - step / fine) / 2
-        to_page[:, :2] /= fine
-        cut = cv2.warpAffine(ink, to_page, (fine * width, fine * HEIGHT), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
-        strip = cv2.resize(cut, (width, HEIGHT), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+        across = self.left + ((np.arange(fine * width) + 0.5) / fine - MARGIN) * step
+        feet = self.intercept + self.slope * across + (np.interp(across, *self.sag) if self.sag else 0)
+        down = ((np.arange(fine * HEIGHT) + 0.5) / fine - BASELINE) * step
+        # Places here are pixels' edges, and OpenCV's are their centres.
+        from_y = (down - 0.5).astype(np.float32)[:, None] + feet.astype(np.float32)
+        from_x = np.tile((across - 0.5).astype(np.float32), (len(down), 1))
+        parts = [np.s_[:, start : start + _WIDEST_REMAP] for start in range(0, len(across), _WIDEST_REMAP)]
+        cut = np.hstack([cv2.remap(ink, from_x[part], from_y[part], cv2.INTER_CUBIC) for part in parts])
+        strip = cv2.resize(cut, (width, HEIGHT), interpolation=cv2.INTER_AREA).astype(np.float32) / np.float32(255)
         strip[:, : MARGIN - 3] = strip[:, 3 - MARGIN :] = 0
         return even_out(strip)
 
@@ -95,9 +101,24 @@ def _measure(boxes: Boxes) -> Phrase:
     merit = votes.sum(axis=2) * (1 - 5 * np.abs(slopes[:, None])) - 0.5 * lowness
     row, column = np.unravel_index(merit.argmax(), merit.shape)
     slope, intercept = slopes[row], votes[row, column] @ feet[row] / votes[row, column].sum()
-    rises = np.sort(intercept + slope * across - top)
-    tallest = rises[rises >= 0.86 * rises[-1 - len(rises) // 10]]
-    return Phrase(float(left.min()), float(right.max()), float(intercept), float(slope), float(np.mean(tallest)))
+    straight = intercept + slope * across
+    sag = _sag(across, bottom - straight, size)
+    rises = np.sort(straight - top + (np.interp(across, *sag) if sag else 0))
+    tallest = rises[rises >= 0.86 * rises[-1 - len(rises) // 10]] if rises[len(rises) // 2] > 0 else np.array([size])
+    return Phrase(float(left.min()), float(right.max()), float(intercept), float(slope), float(np.mean(tallest)), sag)
+
+
+def _sag(across: NDArray, drops: NDArray, size: float) -> tuple[NDArray, NDArray] | None:
+    """A smooth curve through the feet, if they leave the straight line. Medians pass over descenders and hyphens."""
+    if len(across) < 24:
+        return None
+    order = np.argsort(across)
+    places = sliding_window_view(across[order], 9).mean(axis=1)
+    usual = np.sort(sliding_window_view(drops[order], 9), axis=1)[:, 3]
+    if np.abs(usual).max() < 0.12 * size + 0.5:
+        return None
+    curve = np.polynomial.Polynomial.fit(places, usual, 2 if len(across) < 36 else 3)
+    return across[order], curve(across[order])
 
 
 def _absorb(phrase: Phrase, left: float, top: float, right: float, bottom: float) -> bool:

@@ -35,6 +35,13 @@ def print_line(face: Face, random: np.random.Generator, *, others: Sequence[tupl
     return Sample(even_out(_scan(_press(ink, random), random)), characters, owners)
 
 
+def print_texture(random: np.random.Generator) -> Ink:
+    """A strip of grain or blotches, such as a photograph gives."""
+    shape = (HEIGHT, 20 * HEIGHT)
+    grain = _waves(shape, int(random.integers(2, 8)), random) + _waves(shape, 2, random) * random.uniform(0, 1)
+    return even_out(np.clip(grain * random.uniform(0.15, 0.6) + random.uniform(-0.1, 0.5), 0, 1).astype(np.float32))
+
+
 def _compose(
     face: Face, others: Sequence[tuple[str, Glyph]], random: np.random.Generator
 ) -> tuple[list[str], list[Glyph], list[bool]]:
@@ -50,7 +57,7 @@ def _compose(
             word.append("...,,,::;)("[random.integers(11)])
         for character in word:
             if others and random.random() < 0.15:
-                chosen.append(others[random.integers(len(others))])
+                chosen.append(others[int(random.integers(len(others)))])
             elif character in face:
                 chosen.append((character, face[character]))
     return [name for name, _ in chosen], [glyph for _, glyph in chosen], [at in starts for at in range(len(chosen))]
@@ -98,7 +105,7 @@ def _bend(ink: Ink, owners: NDArray[np.uint8], random: np.random.Generator) -> t
 
 def _press(ink: Ink, random: np.random.Generator) -> Ink:
     """Thicken or thin the strokes; on some lines also roughen them, drop columns and spatter the paper."""
-    soft = cv2.GaussianBlur(ink, (7, 7), random.uniform(0.5, 1.6), sigmaY=random.uniform(0.5, 1.4))
+    soft: NDArray = cv2.GaussianBlur(ink, (7, 7), random.uniform(0.5, 1.6), sigmaY=random.uniform(0.5, 1.4))
     level = random.uniform(0.2, 0.62) * np.quantile(soft[:, ::7].max(axis=0), 0.8)
     if random.random() < 0.55:
         soft *= 1 + _waves(ink.shape, 3, random) * np.float32(random.uniform(0.05, 0.3))
@@ -113,7 +120,7 @@ def _press(ink: Ink, random: np.random.Generator) -> Ink:
 def _scan(ink: Ink, random: np.random.Generator) -> Ink:
     """Sample at a resolution of 8 to 24 pixels a capital, with uneven darkness and noise, and bring to a strip's."""
     zoom = np.exp(random.uniform(np.log(8), np.log(24))) / _TALL
-    small = cv2.resize(ink, (round(ink.shape[1] * zoom), round(_ROWS * zoom)), interpolation=cv2.INTER_AREA)
+    small: NDArray = cv2.resize(ink, (round(ink.shape[1] * zoom), round(_ROWS * zoom)), interpolation=cv2.INTER_AREA)
     if random.random() < 0.6:
         small = np.clip((small - random.uniform(0, 0.25)) * random.uniform(1, 2), 0, 1)
         small *= np.clip(1 + _waves(small.shape, 8, random) * random.uniform(0, 0.3), 0.2, 1)

@@ -3,6 +3,8 @@
 Regions are taken at a few levels of ink instead of all 256, which finds print as well in a fraction of the time.
 """
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +39,20 @@ def stable_regions(ink: NDArray[np.uint8]) -> Boxes:
         kept, changes = np.vstack([kept[stay], boxes[wins]]), np.concatenate([changes[stay], change[wins]])
         holders = parents[np.concatenate([holders[stay], np.flatnonzero(wins)])]
     return kept
+
+
+def sliced(boxes: Boxes, ink: NDArray[np.uint8], least_height: float) -> Boxes:
+    """The boxes, with long ones cut into tight slices: one box over touching letters hides their baseline."""
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    long = (sizes[:, 0] > 1.7 * sizes[:, 1]) & (sizes[:, 1] >= least_height)
+    slices = []
+    for left, top, right, bottom in boxes[long].astype(np.intp).tolist():
+        inked = (ink[top:bottom, left:right] > _LEVELS[-2]).view(np.uint8)
+        for start, end in pairwise(np.linspace(0, right - left, 2 * (right - left) // (bottom - top), dtype=int)):
+            x, y, width, height = cv2.boundingRect(inked[:, start:end])
+            if height:
+                slices.append((left + start + x, top + y, left + start + x + width, top + y + height))
+    return np.vstack([boxes[~long], np.reshape(slices, (-1, 4))])
 
 
 def regions_at(ink: NDArray[np.uint8], level: int) -> Boxes:

@@ -65,7 +65,8 @@ class Styles:
         The redrawings of one character differ little with its slant, weight or typeface.
         """
         boxed = np.array([_boxed(ink) for ink in _inks(glyphs)], np.float32).reshape(-1, SIDE * SIDE)
-        return np.hstack([boxed > _INKED, forward(self.layers, boxed / 255) > 0]).reshape(len(boxed), -1, SIDE, SIDE)
+        redrawn = forward(self.layers, boxed / np.float32(255)) > 0
+        return np.hstack([boxed > _INKED, redrawn]).reshape(len(boxed), -1, SIDE, SIDE)
 
 
 class StyledTree:
@@ -125,7 +126,7 @@ def _distorted(ink: NDArray[np.uint8], random: np.random.Generator) -> NDArray[n
     bends = cv2.resize(
         random.standard_normal((4, 4, 2), np.float32) * 1.3, padded.shape[::-1], interpolation=cv2.INTER_CUBIC
     )
-    slant = random.normal(0.04, 0.14) * (rows - len(rows) / 2)
+    slant = random.normal(0.04, 0.14) * (rows - len(padded) / 2)
     bent = cv2.remap(padded, columns + slant + bends[..., 0], rows + bends[..., 1], cv2.INTER_LINEAR)
     soft = cv2.GaussianBlur(bent, (9, 9), random.uniform(0.5, 2), sigmaY=random.uniform(0.5, 1.5))
     return inked_part(np.clip((soft / soft.max() - random.uniform(0.12, 0.6)) * 1000 + 128, 0, 255).astype(np.uint8))

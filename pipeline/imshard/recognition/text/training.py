@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from imshard.recognition.text.fitting import fit_layers
 from imshard.recognition.text.fonts import ASCII, SCALE, Face, Glyph
 from imshard.recognition.text.model import FRAGMENT, NOT_CHARACTERS, SPECK, TextModel
-from imshard.recognition.text.printing import Sample, print_line
-from imshard.recognition.text.segments import Edges, Segments, find_segments
+from imshard.recognition.text.printing import Sample, print_line, print_texture
+from imshard.recognition.text.segments import Edges, Ink, Segments, find_segments
 from imshard.recognition.text.variants import variants
 
 _UNCLEAR = -1
 _FRAGMENTS_A_CHARACTER = 1.2
+_LINES_A_TEXTURE, _FRAGMENTS_A_TEXTURE = 25, 80
 _LARGEST_FEATURE = 3
 """Examples are kept as bytes, in which 255 stands for this."""
 _RARE = "[]{}|\\^`~_<>QZXqzj;"
@@ -40,6 +41,7 @@ def train_model(faces: Sequence[Face], *, others: Sequence[tuple[str, Glyph]] = 
         _examples(print_line(styles[number % len(styles)], random, others=others), numbers, random)
         for number in range(lines)
     ]
+    examples += [_texture_examples(print_texture(random), random) for _ in range(lines // _LINES_A_TEXTURE)]
     features, classes = map(np.concatenate, zip(*examples, strict=True))
     del examples
     layers = fit_layers(features, classes, outputs=len(names), hidden=(384, 192), epochs=3)
@@ -54,8 +56,18 @@ def _examples(sample: Sample, numbers: dict[str, int], random: np.random.Generat
     wrong = np.flatnonzero(classes == FRAGMENT)
     classes[random.permutation(wrong)[int(_FRAGMENTS_A_CHARACTER * len(sample.characters)) :]] = _UNCLEAR
     kept = classes != _UNCLEAR
-    features = Edges(sample.strip).describe(*segments.spans(kept))
-    return np.minimum(features * (255 / _LARGEST_FEATURE) + 0.5, 255).astype(np.uint8), classes[kept]
+    return _as_bytes(sample.strip, segments, kept), classes[kept]
+
+
+def _texture_examples(strip: Ink, random: np.random.Generator) -> tuple[NDArray, NDArray]:
+    segments = find_segments(strip)
+    chosen = random.permutation(len(segments.firsts))[:_FRAGMENTS_A_TEXTURE]
+    return _as_bytes(strip, segments, chosen), np.full(len(chosen), FRAGMENT)
+
+
+def _as_bytes(strip: Ink, segments: Segments, runs: NDArray) -> NDArray[np.uint8]:
+    features = Edges(strip).describe(*segments.spans(runs))
+    return np.minimum(features * (255 / _LARGEST_FEATURE) + 0.5, 255).astype(np.uint8)
 
 
 def _true_classes(sample: Sample, segments: Segments, written: NDArray[np.intp]) -> NDArray[np.intp]:
