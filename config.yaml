@@ -37,7 +37,7 @@
 # From features to one vector an image.
 #projection:
 #  dimensions: 128
-#  sample: 50000        # Images that it is fitted on.
+#  sample: 10000        # Images that it is fitted on.
 #  method: pca          # Or factor: factor analysis, which first gives every column the same noise.
 #  whitening: 0.6       # From 0, plain PCA, to 1, equal variance on every axis.
 #  variance: 1.0        # Use only the axes that explain this share of the variance.

@@ -20,8 +20,12 @@ def to_text(path: str) -> str:
     try:
         path.encode()
     except UnicodeEncodeError:
-        return _FILE + quote_from_bytes(os.fsencode(path), safe="/#")
+        return as_file_url(path)
     return path
+
+
+def as_file_url(path: str) -> str:
+    return _FILE + quote_from_bytes(os.fsencode(path), safe="/#")
 
 
 def to_native(location: str) -> str:

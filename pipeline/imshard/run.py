@@ -133,7 +133,7 @@ def _run(
 ) -> Summary:
     generation = base.number + 1 if base else 1
     lease = nullcontext() if request.dry_run else hold_lease(files, generation)
-    with Workers(resolved.workers, client or resolved.scheduler) as pool, lease:
+    with Workers(resolved.workers, client or resolved.scheduler, resolved.dask) as pool, lease:
         for attempt in range(1, _ATTEMPTS + 1):
             job = Job(resolved, request, files, base, generation, pool, progress, started)
             draft = Draft(manifest=read_manifest(files, base) if base else Manifest())

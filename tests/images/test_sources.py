@@ -18,7 +18,18 @@ import imshard
 from imshard.errors import RunError, SourceError, UsageError
 from imshard.images.sources import list_source
 from imshard.store.records import Source
-from tests.support import assert_each_finds_itself, build, column, contents, encoded, fill, picture, statuses, write
+from tests.support import (
+    assert_each_finds_itself,
+    build,
+    column,
+    contents,
+    encoded,
+    fill,
+    manifest_of,
+    picture,
+    statuses,
+    write,
+)
 
 
 def listed(location, **filters):
@@ -203,3 +214,66 @@ def test_no_images_is_a_clear_message(tmp_path, store):
         build(None, store)
     with pytest.raises(UsageError, match="credentials"):
         build("https://user:secret@127.0.0.1:1/a.jpg", store)
+
+
+def labelled_tar(seeds):
+    return tar_of({f"{n}.{kind}": jpeg(n) if kind == "jpg" else b"x%d" % n for n in seeds for kind in ("jpg", "cls")})
+
+
+@pytest.mark.parametrize("lost", ["rows", "columns", "clusters"])
+def test_a_repair_brings_back_a_containers_members_and_labels(tmp_path, store, lost):
+    build(write(tmp_path / "a.tar", labelled_tar(range(12))), store, settings={"shard_size": 4})
+    labels, manifest = column(store, "label"), manifest_of(store)
+    files = {"rows": manifest.segments[-1].rows, "clusters": manifest.models["clusters"].arrays["centres"].chunk}
+    (store / files.get(lost, *manifest.columns.values()).name).unlink()
+    imshard.check(store, repair=True)
+    build(None, store)
+    assert column(store, "label") == labels
+
+
+def test_a_container_keeps_its_labels_while_out_of_reach_and_is_listed_once(tmp_path, store):
+    write(tmp_path / "nas/a.tar", labelled_tar(range(4)))
+    fill(tmp_path / "in", [9])
+    (tmp_path / "in/link").symlink_to(tmp_path / "nas")
+    (tmp_path / "alias").symlink_to(tmp_path / "in")
+    assert build([tmp_path / "in", tmp_path / "alias"], store).indexed == 5
+    labels = column(store, "label")
+    for old, new in (("nas", "away"), ("away", "nas")):
+        (tmp_path / old).rename(tmp_path / new)
+        build(None, store)
+        assert column(store, "label") == labels
+
+
+def test_filters_reach_into_containers(tmp_path, store):
+    source = write(tmp_path / "in/a.tar", labelled_tar(range(4)))
+    assert build(source.parent, store, settings={"include": ["*.jpg"], "exclude": ["1.jpg"]}).listed == 3
+    assert build(None, store).snapshot == 1
+    assert build(None, store, settings={"exclude": []}).decoded == 1
+
+
+def test_an_export_saved_among_the_sources_is_not_one(tmp_path, store):
+    write(tmp_path / "in/a.tar", labelled_tar(range(4)))
+    build(tmp_path / "in", store)
+    imshard.open(store).export(tmp_path / "in/all.parquet", vectors=True)
+    for each in (store, tmp_path / "fresh"):
+        build(tmp_path / "in", each)
+        assert (contents(each), statuses(each)["all.parquet"]) == (contents(store), "skipped")
+
+
+def test_vectors_hidden_by_an_earlier_file_appear_when_it_goes(tmp_path, store):
+    (tmp_path / "in").mkdir()
+    first = vector_list(tmp_path / "in/1.parquet", np.eye(8)[:3], path=["a", "b", "c"])
+    vector_list(tmp_path / "in/2.parquet", np.eye(8)[3:], path=["c", "d", "e", "f", "f"])
+    assert imshard.index(tmp_path / "in", store=store, workers=1).indexed == 6
+    first.unlink()
+    assert imshard.index(store=store, workers=1).indexed == 4
+    assert imshard.open(store).search(list(np.eye(8, dtype=np.float32)[3]), k=1)["path"][0].as_py().endswith("/c")
+
+
+def test_columns_of_several_lists_are_joined_whatever_their_types(tmp_path, photos, store):
+    paths = [str(photos / f"0000{n}.jpg") for n in range(2)]
+    pq.write_table(pa.table({"path": paths[:1], "label": [[1, 2]], "note": [["a"]]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"path": paths, "camera": ["x", "y"], "note": [3, 4]}), tmp_path / "2.parquet")
+    build([tmp_path / "1.parquet", tmp_path / "2.parquet"], store)
+    found = imshard.open(store).images().select(["source_label", "camera", "note"]).to_pydict()
+    assert found == {"source_label": [[1, 2], None], "camera": ["x", "y"], "note": ["['a']", "4"]}

@@ -181,7 +181,7 @@ def test_a_moved_root_decodes_nothing_and_keeps_ids_and_labels(tmp_path, photos,
     assert changes(summary) == {"moved": 12}
     assert column(store, "id") == {path.replace(str(photos), str(moved)): each for path, each in before.items()}
     assert column(store, "label")[str(moved / "00002.jpg")] == "cat"
-    assert imshard.open(store).status()["sources"] == [str(moved)]
+    assert imshard.open(store).status()["sources"] == [str(photos)] * (not announced) + [str(moved)]
 
 
 def test_sources_accumulate_and_can_be_removed(tmp_path, photos, store):
@@ -358,3 +358,33 @@ def test_labels_from_folders_and_from_a_file(tmp_path, store, caplog):
     write(tmp_path / "l.csv", b"path,label\na.jpg,cat\na.jpg,dog\n")
     with pytest.raises(UsageError, match="both 'cat' and 'dog'"):
         build(None, store, labels=tmp_path / "l.csv")
+
+
+def test_a_source_that_is_absent_for_a_night_is_not_forgotten(tmp_path, photos, store):
+    (arrival,) = fill(tmp_path / "inbox", [50])
+    build([photos, tmp_path / "inbox"], store)
+    arrival.rename(photos / arrival.name)
+    (tmp_path / "inbox").rmdir()
+    assert changes(build(None, store)) == {"moved": 1}
+    fill(tmp_path / "inbox", [51])
+    assert changes(build(None, store)) == {"added": 1, "decoded": 1}
+
+
+def test_a_mount_inside_a_source_may_go_offline(tmp_path, photos, store):
+    fill(photos / "named", range(100, 106))
+    fill(tmp_path / "nas", range(200, 203))
+    (photos / "linked").symlink_to(tmp_path / "nas")
+    build([photos, photos / "named"], store)
+    shutil.rmtree(tmp_path / "nas")
+    assert (build(None, store).indexed, statuses(store)) == (21, {"linked": "unreadable"})
+    shutil.rmtree(photos / "named")
+    with pytest.raises(RunError, match="6 of the 6 images"):
+        build(None, store)
+
+
+def test_a_first_run_merges_its_own_small_shards(tmp_path, store, monkeypatch):
+    fill(tmp_path / "in", range(60))
+    monkeypatch.setattr("imshard.stages.scan.cut_shards", lambda sizes, *_: np.arange(len(sizes), dtype=np.int32) // 2)
+    build(tmp_path / "in", store)
+    assert len(manifest_of(store).segments) == 1
+    assert_each_finds_itself(store, tmp_path / "in")

@@ -89,7 +89,7 @@ def demo(
         err=True,
     )
     print_tables([shown.results], as_json, hide=["query", "id"])
-    echo(f"\nTry next: imshard clusters --store {shlex.quote(shown.store)}", err=True)
+    echo(f"\nOpen {shown.report}, or try: imshard serve --store {shlex.quote(shown.store)}", err=True)
 
 
 def _directly(sources: list[str] | None, **options: Any) -> "Summary":

@@ -11,7 +11,7 @@ from imshard.config.section import Options, Section
 
 class ProjectionSettings(Section):
     dimensions: int = Field(default=128, ge=2, le=4096)
-    sample: PositiveInt = 50_000
+    sample: PositiveInt = 10_000
     method: Literal["pca", "factor"] = "pca"
     whitening: float = Field(default=0.6, ge=0, le=1)
     variance: float = Field(default=1.0, gt=0, le=1)

@@ -62,7 +62,9 @@ def _list_entries(listing: ListingBuilder, folder: str, real: str) -> list[os.Di
                     folders.append(entry)
                 continue
             status, reason = judge_name(name)
-            if status == SKIPPED:
+            if status == SKIPPED and entry.is_symlink() and name[0] != "." and not os.path.exists(entry.path):
+                listing.add(path, 0, 0, "unreadable", "a link that leads nowhere")  # Perhaps to an offline mount.
+            elif status == SKIPPED:
                 listing.add(path, 0, 0, status, reason)
             elif entry.is_symlink():
                 _add_local(listing, path, entry.stat(), status, os.path.realpath(entry.path))

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from imshard.images.containers import ENDINGS
 from imshard.store.rows import ROWS, SKIPPED, WHEREABOUTS, conform
@@ -105,3 +107,17 @@ def with_value(table: pa.Table, name: str, value: Any) -> pa.Table:
     else:
         column = pa.repeat(pa.scalar(value, field.type), len(table))
     return table.set_column(table.schema.get_field_index(name), field, column)
+
+
+def one_row_a_file(listing: pa.Table) -> pa.Table:
+    """Keep the first row for each real file, preferring its own name to a link's."""
+    linked = np.asarray(pc.is_valid(listing["real"]))
+    order = np.argsort(linked, kind="stable") if linked.any() else None
+    names = listing["path"] if order is None else pc.coalesce(listing["real"], listing["path"]).take(order)
+    if len(names) < 2 or pc.all(pc.less(names[:-1], names[1:])).as_py():
+        return listing
+    codes = np.concatenate([chunk.indices for chunk in pc.dictionary_encode(names).chunks])
+    first = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0  # Codes count up in order of first appearance.
+    if order is not None:
+        first[order] = first.copy()
+    return listing if first.all() else listing.filter(first)

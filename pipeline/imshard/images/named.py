@@ -29,7 +29,7 @@ def read_named(location: str, limits: Limits, *, store: str, objects: bool = Fal
         listing = list_source(Source(number=0, location=location), store=store, retries=limits.retries).listing
     holding = has_status(listing, ARCHIVE) | (pc.is_null(listing["status"]).to_numpy() & bool(objects or member))
     containers = listing.filter(holding).select(["path", "stamp"]).to_pylist()
-    inside = [list_container(each["path"], each["stamp"], False, limits).listing for each in containers]
+    inside = [list_container(each["path"], each["stamp"], "never", limits).listing for each in containers]
     listing = pa.concat_tables([listing.filter(~holding), *inside])
     listing = listing.filter(pc.is_null(listing["status"]))
     if member:

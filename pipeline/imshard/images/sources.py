@@ -3,11 +3,12 @@
 import os
 import re
 from contextlib import closing
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from imshard.config import Limits
 from imshard.errors import SourceError
@@ -15,7 +16,7 @@ from imshard.images.containers import open_container
 from imshard.images.containers.base import Members
 from imshard.images.containers.parquet import Parquet
 from imshard.images.folders import list_files, list_folder, list_prefix
-from imshard.images.listing import LISTING, VECTOR, ListingBuilder, with_value
+from imshard.images.listing import ARCHIVE, LISTING, VECTOR, ListingBuilder, with_value
 from imshard.images.patterns import matches, split_glob, to_regex
 from imshard.images.reading import container_failure
 from imshard.images.user_tables import TEXT_SUFFIXES, read_user_table
@@ -33,22 +34,42 @@ class Listed(NamedTuple):
 
 def list_source(source: Source, *, store: str, retries: int) -> Listed:
     """The source's files that pass its filters. Containers are not opened: each is a row of status `archive`."""
-    root, glob = split_glob(source.location)
+    root, _ = split_glob(source.location)
     try:
         listing, columns, exists = _list_root(root, source, store, retries)
     except OSError as error:
-        raise SourceError(f"Cannot list {source.location}: {error.strerror or error}.") from error
-    keep = np.ones(len(listing), bool)
-    base = parent(root) if _is_list(root) else root
-    if glob:
-        keep &= matches(listing["path"], base, [glob], anchored=True)
-    if source.include:
-        keep &= matches(listing["path"], base, source.include)
-    if glob or source.include:
-        keep |= has_status(listing, "unreadable")  # A folder that cannot be read may hold matches.
-    if source.exclude:
-        keep &= ~matches(listing["path"], base, source.exclude)
+        remedy = " Rename that key: it cannot be addressed." * ("path segment" in str(error))
+        raise SourceError(f"Cannot list {source.location}: {error.strerror or error}.{remedy}") from error
+    keep = _passing(source, listing["path"]) | (has_status(listing, "unreadable") & ~_excluded(source, listing["path"]))
+    if any("/" not in each.rstrip("/") for each in source.include):  # Its members may match where its name does not.
+        keep |= has_status(listing, ARCHIVE) & _passing(source.replace(include=()), listing["path"])
     return Listed(with_value(listing if keep.all() else listing.filter(keep), "source", source.number), columns, exists)
+
+
+def filter_members(source: Source, members: pa.Table) -> pa.Table:
+    """To a source's filters, a container is a folder."""
+    if not (source.include or source.exclude) or members["container"].null_count:
+        return members
+    paths = pc.replace_substring_regex(members["path"], r"(?i)(\.(?:tar|gz|tgz|zip|parquet)|ubyte)#", r"\1/")
+    return members.filter(_passing(source, paths))
+
+
+def _passing(source: Source, paths: pa.ChunkedArray) -> NDArray[np.bool_]:
+    root, glob = split_glob(source.location)
+    keep = ~_excluded(source, paths)
+    if glob:
+        keep &= matches(paths, root, [glob], anchored=True)
+    return keep & matches(paths, _base(source), source.include) if source.include else keep
+
+
+def _excluded(source: Source, paths: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return matches(paths, _base(source), source.exclude) if source.exclude else np.zeros(len(paths), bool)
+
+
+def _base(source: Source) -> str:
+    """Where the paths that filters see begin."""
+    root, _ = split_glob(source.location)
+    return parent(root) if _is_list(root) else root
 
 
 def _list_root(root: str, source: Source, store: str, retries: int) -> Listed:
@@ -94,20 +115,23 @@ def _holds_content(location: str, retries: int) -> bool:
             return False
 
 
-def list_container(location: str, stamp: int, vectors: bool, limits: Limits) -> Members:
+def list_container(location: str, stamp: int, vectors: Literal["named", "found", "never"], limits: Limits) -> Members:
     """The members of a container, or one row for the container itself that says why there are none.
 
-    A file of `vectors` counts only where the caller allows it: an export may lie among the photographs.
+    A file of vectors counts if the user `named` it, or if it was `found` among no images and is not imshard's export.
     """
     alone = ListingBuilder()
     try:
         with closing(open_container(location, limits)) as container:
+            exported = isinstance(container, Parquet) and container.is_export
             listing, columns = container.members()
     except Exception as error:  # Each format has its own types for a bad file.
         failure = container_failure(error)
         alone.add(location, 0, 0, "unreadable" if failure.status == "missing" else failure.status, str(failure))
         return Members(alone.table())
-    if not len(listing) or (not vectors and listing["format"][0].as_py() == VECTOR):
+    if not len(listing) or (
+        listing["format"][0].as_py() == VECTOR and not (vectors == "named" or (vectors == "found" and not exported))
+    ):
         alone.add(location, 0, 0, SKIPPED, "nothing to index was found in it")
         return Members(alone.table())
     return Members(with_value(with_value(listing, "container", location), "stamp", stamp), columns)

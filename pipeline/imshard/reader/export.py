@@ -12,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from imshard.errors import ImshardError, UsageError
+from imshard.images.containers.parquet import EXPORT_MARK
 from imshard.locations import absolute, is_remote, to_native
 from imshard.reader.state import State
 from imshard.store.objects import open_objects
@@ -56,7 +57,9 @@ def _batches(state: State, images: pa.Table, vectors: bool) -> Iterator[pa.Table
                 np.float32
             )
             batch = batch.append_column("vector", pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]))
-        yield batch.drop_columns("place")
+        elif vectors:
+            batch = batch.append_column("vector", pa.array([], pa.list_(pa.float32())))
+        yield batch.drop_columns("place").replace_schema_metadata(EXPORT_MARK)
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

@@ -74,7 +74,7 @@ class Embedder:
 
     def queries(self, images: ImageLike | Sequence[ImageLike]) -> Iterator[Query]:
         """One query for each image. A folder or a container stands for every image in it."""
-        many = isinstance(images, list | tuple) and not (images and isinstance(images[0], float))
+        many = isinstance(images, list | tuple) and not (images and isinstance(images[0], float | np.floating))
         for number, image in enumerate(images if many else [images]):
             if isinstance(image, int | np.integer):
                 yield self._stored(int(image))

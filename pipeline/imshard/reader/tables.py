@@ -43,20 +43,17 @@ def label_table(state: State) -> pa.Table:
 def _own_columns(state: State, paths: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
     """The columns that lists and containers brought. Where they disagree on a column's type, it is text."""
     tables = [state.store.read_table(file) for file in state.manifest.columns.values()]
-    if not tables:
-        return
-    listed = pa.chunked_array([chunk for table in tables for chunk in table["path"].cast(_TEXT).chunks], _TEXT)
-    positions = pc.index_in(paths, listed)
     for name in dict.fromkeys(name for table in tables for name in table.column_names if name != "path"):
-        parts = [
-            table.select([name]) if name in table.column_names else pa.table({name: pa.nulls(len(table))})
-            for table in tables
-        ]
+        having = [table for table in tables if name in table.column_names]
+        listed = pa.chunked_array([chunk for table in having for chunk in table["path"].cast(_TEXT).chunks], _TEXT)
         try:
-            column = pa.concat_tables(parts, promote_options="permissive")[name]
+            column = pa.concat_tables([table.select([name]) for table in having], promote_options="permissive")[name]
         except pa.ArrowTypeError:
-            column = pa.concat_tables([part.cast(pa.schema([(name, _TEXT)])) for part in parts])[name]
-        yield name, column.take(positions)
+            cells = (cell for table in having for cell in table[name].to_pylist())
+            column = pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], _TEXT)
+        # Several labels an image are data to keep, but no class.
+        name = "source_label" if name == "label" and pa.types.is_nested(column.type) else name
+        yield name, column.take(pc.index_in(paths, listed))
 
 
 def _labels(state: State, rows: pa.Table, listed: pa.ChunkedArray | None) -> pa.ChunkedArray:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.images.listing import UNKNOWN_SIZE
-from imshard.stages.inventory import container_numbers
-from imshard.store.rows import INDEXED, SKIPPED, TRANSIENT, WHEREABOUTS, has_status
+from imshard.locations import as_file_url
+from imshard.store.rows import INDEXED, SKIPPED, TRANSIENT, WHEREABOUTS, container_numbers, has_status
 
 Positions = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -86,6 +86,8 @@ def _shielded(listing: pa.Table, stored: pa.Table, at: Positions) -> Mask:
     if not len(closed) or not len(stored):
         return shielded
     shielded = container_numbers(stored, closed.cast(pa.string())) >= 0
+    # Below a folder with an ordinary name, a file whose own name is not UTF-8 is stored as a URL.
+    closed = pa.array([form for path in closed.to_pylist() for form in (path, as_file_url(path))], closed.type)
     folders = stored["path"]
     while pc.any(pc.match_substring(folders, "/")).as_py():
         folders = pc.replace_substring_regex(folders, "/[^/]*$", "")

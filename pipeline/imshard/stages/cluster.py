@@ -87,7 +87,8 @@ def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]
     rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
     arrays, labels = fit_clusters(rows, count, settings, seed)
     next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
-    ids, next_id = match_clusters(_present_ids(job.store, manifest, places), labels, count, next_id=next_id)
+    present = _present_ids(job.store, manifest, places)
+    ids, next_id = match_clusters(present, labels, count, next_id=max(next_id, int(present.max()) + 1))
     facts = {"method": settings.method, "k": count, "map_side": cells.shape[0], "next_id": int(next_id)}
     return arrays | {"ids": ids.astype(np.int32), "cells": cells}, facts
 

@@ -20,10 +20,15 @@ DEAD_SHARE = 0.25
 
 def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft:
     """Merged segments keep what extraction made. Later stages see them as new, and derive the rest."""
+    # This run's segments and older ones are merged apart, so that later stages can still tell which images are new.
+    return _compact(job, _compact(job, draft, tolerated, fresh=False), tolerated, fresh=True)
+
+
+def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
     manifest, size = draft.manifest, job.config.shard_size
-    settled = [segment for segment in manifest.segments if segment.number not in draft.fresh]
-    small = [segment for segment in settled if 4 * segment.listed < size]
-    chosen = {each.number: each for each in settled if each.slots - each.listed > DEAD_SHARE * each.slots}
+    candidates = [segment for segment in manifest.segments if (segment.number in draft.fresh) == fresh]
+    small = [segment for segment in candidates if 4 * segment.listed < size]
+    chosen = {each.number: each for each in candidates if each.slots - each.listed > DEAD_SHARE * each.slots}
     if len(small) > tolerated:
         chosen |= {segment.number: segment for segment in small}
     if not chosen:
@@ -37,6 +42,8 @@ def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft
     merged = job.workers.map(_merge, [(job.store, job.folder("segments"), group, arrays) for group in groups])
     merged = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(merged)]
     kept = tuple(segment for segment in manifest.segments if segment.number not in chosen)
+    if fresh:
+        draft = draft.replace(fresh=(*draft.fresh, *(segment.number for segment in merged)))
     return draft.with_manifest(segments=(*kept, *merged), next_segment=manifest.next_segment + len(merged))
 
 

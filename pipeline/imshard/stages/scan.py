@@ -9,23 +9,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.config import Limits
-from imshard.errors import RunError, UsageError
+from imshard.errors import RunError
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
-from imshard.images.listing import VECTOR
 from imshard.locations import absolute
 from imshard.stages.changes import STORED_COLUMNS, Changes, compare
-from imshard.stages.inventory import Inventory, choose_sources, take_inventory
+from imshard.stages.inventory import choose_sources, take_inventory
 from imshard.stages.job import Draft, Job
 from imshard.stages.preflight import check_workers
 from imshard.stages.recipes import DESCRIBING, given_vectors, is_given, pin_descriptors
+from imshard.stages.refusals import given_width, refuse_mass_deletion
 from imshard.stages.shards import cut_shards, pack, spans_of
 from imshard.store.files import parquet_table
-from imshard.store.records import Described, Manifest, Source
-from imshard.store.rows import INDEXED, SKIPPED, WHEREABOUTS, gather_rows, has_status
+from imshard.store.records import Manifest
+from imshard.store.rows import SKIPPED, WHEREABOUTS, gather_rows, has_status
 
 UNREAD = -1
 """The shard of rows that need no reading: skipped files, and those that the listing already found wanting."""
-_FEW_DELETIONS = 5
 _VECTORS_AN_IMAGE = 64
 """A shard of given vectors may be this many times longer."""
 
@@ -53,13 +52,16 @@ def survey(job: Job, draft: Draft) -> tuple[Draft, Changes]:
     if job.base is None and has_status(listing, SKIPPED).all():
         others = f", only {len(listing):,} other files" if len(listing) else ""
         raise RunError(f"No images were found in {', '.join(source.location for source in sources)}{others}.")
-    descriptors = _descriptors(job, listing, manifest)
+    width = given_width(listing, manifest)
+    descriptors = given_vectors(width) if width else pin_descriptors(job.config.descriptors)
     limits_changed = job.base is not None and job.base.config.get("limits") != job.config.limits.model_dump()
     retry_failed = job.request.retry_failed or limits_changed
     changes = compare(listing, stored, renamed, partial(_digests, job), retry_failed=retry_failed)
-    _refuse_mass_deletion(job, sources, stored, changes, inventory)
-    present = tuple(source for source in sources if source.number not in inventory.absent)
-    draft = draft.with_manifest(sources=present, columns=inventory.columns, descriptors=descriptors)
+    if not job.request.allow_deletions:
+        refuse_mass_deletion(sources, stored, changes.removed, listing)
+    draft = draft.with_manifest(
+        sources=sources, columns=inventory.columns, descriptors=descriptors, reopen=inventory.shadowed
+    )
     return draft.counting(moved=changes.moved, removed=int(changes.removed.sum())), changes
 
 
@@ -73,46 +75,6 @@ def _stored_rows(job: Job, manifest: Manifest) -> tuple[pa.Table, NDArray[np.boo
         paths = pc.if_else(under, pc.utf8_replace_slice(paths, 0, len(old), new), paths)
         renamed |= np.asarray(under)
     return stored.set_column(0, "path", paths), renamed
-
-
-def _descriptors(job: Job, listing: pa.Table, manifest: Manifest) -> tuple[Described, ...]:
-    to_read = pc.is_null(listing["status"]).to_numpy()
-    vectors = np.asarray(pc.equal(listing["format"], VECTOR).fill_null(False))
-    if not vectors.any():
-        if is_given(manifest.descriptors) and not to_read.any():
-            return manifest.descriptors
-        return pin_descriptors(job.config.descriptors)
-    if (images := to_read & ~vectors).any():
-        raise UsageError(
-            f"One store cannot hold both given vectors and images such as {listing['path'][int(images.argmax())]}, "
-            "since they cannot be compared. Use two stores."
-        )
-    widths = np.unique(listing["size"].to_numpy()[vectors]) // 4
-    if len(widths) > 1:
-        raise UsageError(
-            f"The sources hold vectors of {widths[0]} and of {widths[1]} values. One store takes one width."
-        )
-    return given_vectors(int(widths[0]))
-
-
-def _refuse_mass_deletion(
-    job: Job, sources: tuple[Source, ...], stored: pa.Table, changes: Changes, inventory: Inventory
-) -> None:
-    """An offline mount looks like a deletion, so the loss of most of a source needs confirming."""
-    if job.request.allow_deletions or not changes.removed.any():
-        return
-    owners, indexed = stored["source"].to_numpy(), has_status(stored, INDEXED)
-    for source in sources:
-        had = int((indexed & (owners == source.number)).sum())
-        lost = int((changes.removed & (owners == source.number)).sum())
-        readable = pc.and_(
-            pc.equal(inventory.listing["source"], source.number), pc.is_null(inventory.listing["status"])
-        )
-        if 2 * lost > had and (lost >= _FEW_DELETIONS or not pc.any(readable).as_py()):
-            raise RunError(
-                f"Refused: {lost:,} of the {had:,} images of {source.location} are gone. Is a mount offline? "
-                "If they were deleted, pass --allow-deletions; if they moved, --move-source OLD NEW."
-            )
 
 
 def _digests(job: Job, rows: pa.Table) -> pa.Array:

@@ -50,7 +50,7 @@ def list_scene(beat: Beat, path: str, stamp: int, limits: Limits) -> Members:
     import imshard.images.containers.scene  # noqa: F401  Loaded before the clock starts.
 
     beat(range(1))
-    return list_container(path, stamp, False, limits)
+    return list_container(path, stamp, "never", limits)
 
 
 def _remembered(path: str, stamp: int, members: Members) -> Members:

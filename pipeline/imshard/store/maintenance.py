@@ -148,6 +148,7 @@ def _without(manifest: Manifest, damaged: set[str]) -> Manifest:
         lessons=tuple(filter(whole, manifest.lessons)),
         models={name: model for name, model in manifest.models.items() if whole(model)},
         tiers=(),
+        reopen=True,
         tables={name: file for name, file in manifest.tables.items() if whole(file)},
     )
 

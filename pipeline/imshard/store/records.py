@@ -155,6 +155,8 @@ class Manifest(Record):
     next_segment: int = 0
     columns: dict[str, File] = {}
     """The user's own columns, by the list or container that they came from."""
+    reopen: bool = False
+    """Whether stored rows may not be all of their containers' members, so that those must be listed again."""
     descriptors: tuple[Described, ...] = ()
     lessons: tuple[Lesson, ...] = ()
     models: dict[str, Model] = {}

@@ -18,6 +18,7 @@ from imshard.images.user_tables import canonical
 from imshard.locations import absolute, parent
 from imshard.store.rows import conform
 
+EXPORT_MARK = {b"imshard": b"export"}
 _IMAGE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes", "image_bytes")
 
 
@@ -39,6 +40,10 @@ class Parquet(Container):
         vectors = [field.name for field in schema if canonical(field.name) == VECTOR]
         images = [field.name for field in schema if _holds_images(field)]
         return next(iter(vectors + images), None)
+
+    @property
+    def is_export(self) -> bool:
+        return (self._parquet.schema_arrow.metadata or {}).items() >= EXPORT_MARK.items()
 
     @cached_property
     def _width(self) -> int | None:
@@ -101,7 +106,7 @@ class Parquet(Container):
     def _resolved(self, paths: pa.ChunkedArray, numbers: pa.Array) -> pa.ChunkedArray:
         """Paths relative to this file made absolute. A row without one is named by its number."""
         paths = paths.cast(pa.large_string())
-        if pc.any(pc.match_substring_regex(paths, r"(^|/)\.\.?/|^~")).as_py():
+        if pc.any(pc.match_substring_regex(paths, r"(^|/)\.\.?/|^~|[^:]//")).as_py():
             paths = pa.chunked_array(
                 [[path and absolute(path, parent(self.location)) for path in paths.to_pylist()]], paths.type
             )
