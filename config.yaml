@@ -21,7 +21,7 @@
 # Whether to index the objects in each picture, each with its box, instead of the picture.
 #objects: false
 
-# A bundle of the settings below: fast, balanced, best, classic, textures, shapes, glyphs, faces or iris.
+# A bundle of the settings below: fast, balanced, best, classic, textures, shapes, glyphs, faces, iris or objects.
 #profile: balanced
 
 # What is computed for each image, with options such as {hog: {weight: 2}} or {mobilenet: {model: /models/small}}.
@@ -92,6 +92,14 @@
 
 #dask:
 #  connect_seconds: 20
+#  wait_seconds: 600    # How long a run may be left with no worker.
+#  tls_ca_file: null    # For a tls:// scheduler or a new cluster; null leaves TLS to Dask's own settings.
+#  tls_cert: null
+#  tls_key: null
+#  cluster: null        # A class to start for each run, such as dask_jobqueue.SLURMCluster...
+#  options: {}          # ...and its keyword arguments.
+#  minimum: 1           # Its workers.
+#  maximum: null        # If set, it adapts between the two.
 
 # Images in a shard, at most.
 #shard_size: 1024

@@ -1,7 +1,7 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's `sh` and `python` blocks run in order, in a folder that holds `photos/` and `query.jpg`. Blocks of any other
-kind need something that a test cannot have.
+A page's `sh` blocks run, and then its `python` blocks as one script, in a folder that holds `photos/` and `query.jpg`.
+Blocks of any other kind need something that a test cannot have.
 """
 
 import re
@@ -26,14 +26,12 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     write_samples(tmp_path / "photos", tmp_path / "query.jpg")
-    for language, code in examples(page):
-        if language == "python":
-            done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            continue
-        for program, command, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
-            assert program == "imshard"
-            cli(command, *arguments, *["--no-prefect"] * (command in ("index", "train")), cwd=tmp_path)
+    shell, python = ("".join(code for kind, code in examples(page) if kind == wanted) for wanted in ("sh", "python"))
+    for program, command, *arguments in (shlex.split(line, comments=True) for line in shell.splitlines()):
+        assert program == "imshard"
+        cli(command, *arguments, *["--no-prefect"] * (command in ("index", "train")), cwd=tmp_path)
+    done = subprocess.run([sys.executable, "-c", python], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -82,6 +82,7 @@ class Collection:
         region: str | Sequence[int] | None = None,
         exact: bool = False,
         rerank: bool = True,
+        false_match_rate: float | None = None,
     ) -> Iterator[pa.Table]:
         """Results a few queries at a time, for more queries than memory would hold.
 
@@ -89,10 +90,13 @@ class Collection:
         every image instead of using the index. Without `rerank`, similarity is the plain cosine. `like` and `unlike`
         are images that refine the search, by the `feedback` method "svm", "movement" or "mixture". `region` is
         (x, y, width, height) in the query's pixels, and adds a column `box` for the images that hold it.
+        `false_match_rate` sets the threshold in a store of irises or faces.
         """
         from imshard.reader.search import Search
 
-        search = Search(self._state, self._embedder, k, exact, rerank, self._allowed(where) if where else None)
+        search = Search(
+            self._state, self._embedder, k, exact, rerank, self._allowed(where) if where else None, false_match_rate
+        )
         queries, marked = self._embedder.queries(image), len(like) or len(unlike)
         if region is None and not marked:
             return search.answer(queries)

@@ -1,8 +1,18 @@
 """Expected failures. Each message names the cause and the remedy, and is shown without a traceback."""
 
+from typing import Any
+
 
 class ImshardError(Exception):
     """Base of every error that imshard raises on purpose."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Keep a lost connection as the cause across processes, since that decides whether a stage is tried again."""
+        return type(self), self.args, vars(self) | {"__cause__": self.__cause__ if self.lost_connection else None}
+
+    @property
+    def lost_connection(self) -> bool:
+        return isinstance(self.__cause__, ConnectionError)
 
 
 class UsageError(ImshardError, ValueError):
@@ -31,6 +41,3 @@ class ImageError(ImshardError):
     def __init__(self, reason: str, status: str = "corrupt") -> None:
         super().__init__(reason)
         self.status = status
-
-    def __reduce__(self) -> tuple[type, tuple[str, str]]:
-        return type(self), (str(self), self.status)

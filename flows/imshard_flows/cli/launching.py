@@ -15,7 +15,7 @@ def run_flow(name: str, /, **options: Any) -> dict[str, Any]:
     for variable, value in _QUIET_PREFECT.items():
         os.environ.setdefault(variable, value)
     from imshard_flows.cli.progress import show_progress
-    from imshard_flows.embedded import prefect_server
+    from imshard_flows.embedded import prefect_server, require_server
 
     def prepare() -> None:
         from imshard.configure import read_layers, resolve
@@ -26,13 +26,10 @@ def run_flow(name: str, /, **options: Any) -> dict[str, Any]:
 
     with prefect_server(prepare):
         from httpx import HTTPError
-        from prefect import get_client
 
         from imshard_flows.stage_tasks import display
 
-        with get_client(sync_client=True) as client:
-            if problem := client.api_healthcheck():
-                raise RunError(f"Cannot reach Prefect at {client.api_url}: {problem}. Start it, or pass --no-prefect.")
+        require_server("Start it, or pass --no-prefect.")
         display.set(show_progress)
         try:
             return dict(getattr(imshard_flows, name)(**options))

@@ -29,6 +29,7 @@ def search(
     feedback: Annotated[str | None, Option(metavar="METHOD", help="svm (the default), movement or mixture.")] = None,
     region: Annotated[str | None, Option(metavar="X,Y,W,H", help="Search for this part of the picture.")] = None,
     exact: Annotated[bool, Option("--exact", help="Compare with every image instead of using the index.")] = False,
+    false_match_rate: Annotated[float | None, Option(metavar="RATE", help="For irises and faces.")] = None,
     no_rerank: Annotated[bool, Option("--no-rerank", help="Order by plain cosine.")] = False,
     store: Store = None,
     config: ConfigFile = None,
@@ -40,7 +41,14 @@ def search(
         raise UsageError("Name a picture to search for: imshard search IMAGE")
     marks: dict[str, Any] = {"like": like or (), "unlike": unlike or (), "feedback": feedback}
     results = open_collection(store, config, assignments).search_batches(
-        images or (), k, where=where, region=region, exact=exact, rerank=not no_rerank, **marks
+        images or (),
+        k,
+        where=where,
+        region=region,
+        exact=exact,
+        rerank=not no_rerank,
+        false_match_rate=false_match_rate,
+        **marks,
     )
     alone = not images or (len(images) == 1 and os.path.isfile(images[0]))
     print_tables(results, as_json, hide=["query"] if alone else [], empty="No image matches.")

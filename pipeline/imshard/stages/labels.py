@@ -70,14 +70,19 @@ def match_labels(store: Store, manifest: Manifest, file: str, retries: int, *, w
 
 
 def labelled_images(job: Job, manifest: Manifest) -> pa.Table:
-    """`id`, `place` and `label` of each labelled image, in order, as they will be once this run is published."""
+    """The rows of `images_with_labels` that have one."""
+    return images_with_labels(job, manifest).drop_null()
+
+
+def images_with_labels(job: Job, manifest: Manifest) -> pa.Table:
+    """`id`, `place` and `label` of each image, in order, as they will be once this run is published."""
     config = job.config
     images = label_table(State(job.store, manifest, config.recorded()))
     if config.label_file:
         given = match_labels(job.store, manifest, config.label_file, config.limits.retries, warn=False)
         labels = pc.coalesce(given["label"].take(pc.index_in(images["id"], given["id"])), images["label"])
         images = images.drop_columns("label").append_column("label", labels)
-    return images.drop_null()
+    return images
 
 
 def save_labels(store: Store, labels: pa.Table) -> None:

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.features import create_descriptor
 from imshard.features.identities.face import FaceDescriptor
-from imshard.reader.state import State
-from imshard.reader.tables import image_table
 from imshard.recognition.identities.faces import LEAST_PEOPLE, measure_impostors
 from imshard.recognition.identities.rates import sample_people
 from imshard.stages.job import Job
-from imshard.stages.labels import match_labels
+from imshard.stages.labels import images_with_labels
 from imshard.stages.recipes import is_given
 from imshard.store.records import Manifest
 from imshard.store.selection import Selection
@@ -52,14 +49,8 @@ class Supervision:
             return None
         if faces and config.teacher:
             raise UsageError("Face descriptors cannot have a teacher. Take out the setting 'teacher'.")
-        images = (
-            image_table(State(job.store, manifest, config.recorded())).select(["id", "place", "label"]).sort_by("id")
-        )
-        labels = images["label"]
-        if config.label_file:  # Its labels are not in the store until this run publishes.
-            given = match_labels(job.store, manifest, config.label_file, config.limits.retries)
-            labels = pc.coalesce(given["label"].take(pc.index_in(images["id"], given["id"])), labels)
-        classes = np.asarray(labels.combine_chunks().dictionary_encode().indices.fill_null(-1), np.int64)
+        images = images_with_labels(job, manifest).sort_by("id")
+        classes = np.asarray(images["label"].combine_chunks().dictionary_encode().indices.fill_null(-1), np.int64)
         key = xxhash.xxh3_64_hexdigest(np.stack([images["id"].to_numpy(), classes])[:, classes >= 0].tobytes())
         return cls(job, manifest, faces, images["place"].to_numpy(), classes, key)
 

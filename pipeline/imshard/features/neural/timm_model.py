@@ -87,7 +87,7 @@ class TimmModel(Network):
 
 def _require_extra() -> None:
     if not (find_spec("timm") and find_spec("torch")):
-        raise ModelError("The timm descriptor needs PyTorch and timm. Install them with: pip install 'imshard[torch]'")
+        raise ModelError("The timm descriptor needs PyTorch and timm. In imshard's folder, run: pip install '.[torch]'")
 
 
 def _repository(model: str) -> str:
