@@ -13,7 +13,7 @@ from imshard.environment import cache_folder
 
 log = logging.getLogger(__name__)
 
-VERSION = 2
+VERSION = 3
 """Raise it when features or training change, so that cached models are built again."""
 
 

@@ -105,7 +105,7 @@ def _spaces(lefts: NDArray[np.intp], rights: NDArray[np.intp], bearings: NDArray
     if len(strides) >= 3:
         cells = strides / median_low(strides.tolist())
         whole = np.maximum(np.round(cells), 1)
-        if np.abs(cells * whole.sum() / cells.sum() - whole).mean() < (0.085 if len(cells) > 8 else 0.06):
+        if np.abs(cells * whole.sum() / cells.sum() - whole).mean() < min(0.05 + 0.003 * len(cells), 0.115):
             return np.asarray(cells > 1.5)  # A typewriter's letters are evenly spread, however narrow.
     gaps = lefts[1:] - rights[:-1] - bearings[1:, 0] - bearings[:-1, 1]
     # A few gaps say little about how loosely the line is set, so they are pooled with some ordinary ones.

@@ -144,11 +144,12 @@ def _add_marks(phrase: Phrase, marks: Boxes) -> None:
 
 
 def _joined(phrases: list[Phrase]) -> list[Phrase]:
-    """Merge the phrases that have grown into each other, so that no ink is read twice."""
+    """Merge the phrases that punctuation has brought together, so that no ink is read twice."""
     kept: list[Phrase] = []
     for phrase in phrases:
         box = (phrase.left, phrase.foot - phrase.height, phrase.right, phrase.foot)
-        crossed = (each for each in kept if each.left < phrase.right and phrase.left < each.right)
+        start, end = phrase.left - 0.8 * phrase.height, phrase.right + 0.8 * phrase.height
+        crossed = (each for each in kept if each.left < end and start < each.right)
         if not any(_absorb(each, *box) for each in crossed):
             kept.append(phrase)
-    return kept
+    return kept if len(kept) == len(phrases) else _joined(kept)  # A phrase that has grown may now meet another.

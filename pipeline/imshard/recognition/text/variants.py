@@ -1,4 +1,4 @@
-"""Common styles of sans-serif type that the shipped fonts lack, made by reshaping their glyphs."""
+"""Common styles of type that the shipped fonts lack, made by reshaping their glyphs."""
 
 import cv2
 import numpy as np
@@ -12,9 +12,23 @@ _ROUND = "0235689BCDGOPQRSUabcdegopqsu"
 
 
 def variants(face: Face) -> list[Face]:
-    """None, unless the face is upright and has no serifs, so that its H begins with a full stem."""
-    plain = np.count_nonzero(face["H"].ink[:, 1] > 128) > 0.8 * _TALL
-    return [_till(face), _geometric(face)] if plain else []
+    """Two of a face without serifs, one of a light roman, and none of the rest. The stem of the H tells which it is."""
+    stems = np.count_nonzero(face["H"].ink > 128, axis=0) > 0.8 * _TALL
+    if stems[1]:
+        return [_till(face), _geometric(face)]
+    return [_old_style(face)] if 6 <= stems.sum() <= 11 else []
+
+
+def _old_style(face: Face) -> Face:
+    """The face with the figures of a book: 0, 1 and 2 as low as an x, and 3, 4, 5, 7 and 9 hanging below the line."""
+    drop = np.clip(np.flatnonzero(face["x"].ink.any(axis=1))[0] - (_FOOT - _TALL), 0, _TALL // 2)
+    changed = {name: np.roll(face[name].ink, drop, axis=0) for name in "34579" if name in face}
+    for name in face.keys() & set("012"):
+        ink = face[name].ink
+        low = cv2.resize(ink, (ink.shape[1], round(_ROWS * (1 - drop / _TALL))), interpolation=cv2.INTER_AREA)
+        above = round(_FOOT * drop / _TALL)
+        changed[name] = np.pad(low, ((above, _ROWS), (0, 0)))[:_ROWS].astype(np.uint8)
+    return face | {name: face[name]._replace(ink=ink) for name, ink in changed.items()}
 
 
 def _geometric(face: Face) -> Face:
