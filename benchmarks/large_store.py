@@ -1,7 +1,6 @@
 """Index a Parquet list of vectors, such as `make_vectors list` writes, and query the store cold and warm."""
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -25,7 +24,7 @@ def main() -> None:
         settings = [word for assignment in arguments.set for word in ("--set", assignment)]
         built = imshard("index", arguments.vectors, "--store", store, "--no-prefect", *settings)
         (summary,) = built.records()
-        print(json.dumps(summary["stages"]))
+        print_table([{"seconds in": "first run"} | summary["stages"]])
         file = pq.ParquetFile(arguments.vectors)
         last = next(file.iter_batches(2000, [file.num_row_groups - 1], ["vector"]))["vector"]
         queries = np.asarray(last.flatten()).reshape(len(last), -1)

@@ -48,7 +48,9 @@ def print_rows(rows: Sequence[Mapping[str, Any]], *, header: bool = True) -> Non
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pads = [str.rjust if isinstance(rows[0].get(name), int | float) else str.ljust for name in names]
     for line in lines:
-        sys.stdout.write("  ".join(pad(*cell) for pad, *cell in zip(pads, line, widths, strict=True)).rstrip() + "\n")
+        sys.stdout.write(
+            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip() + "\n"
+        )
 
 
 def _cell(name: str, value: Any) -> str:
