@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -83,6 +84,25 @@ def test_a_burst_with_a_moving_subject_is_no_copy(copies, photos, step):
     for shot, left in zip(shots, (200, 200 + step), strict=True):
         shot.paste(photos["astronaut"].resize((70, 70)), (left, 170))
     assert not copies(*shots)
+
+
+@pytest.mark.parametrize("name", ["astronaut", "chelsea"])
+@pytest.mark.parametrize(("bulge", "expected"), [(0, True), (1, False)])
+def test_a_subject_that_turned_by_a_pixel_is_another_shot(copies, photos, name, bulge, expected):
+    shot = photos[name].resize((240, 240))
+    y, x = np.indices((240, 240), np.float32)
+    nearness = np.exp(-((x - 120) ** 2 + (y - 120) ** 2) / 60**2)
+    turned = cv2.remap(np.asarray(shot), x + 0.4 + bulge * nearness, y, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
+    assert copies(shot, Image.fromarray(turned)) == expected
+
+
+def test_lossless_exposures_of_a_still_scene_differ_by_their_noise(copies, photos):
+    scene = np.asarray(photos["astronaut"].resize((300, 200)).convert("L"))
+    noises = np.random.default_rng(0).normal(0, 6, (2, *scene.shape))
+    one, other = (Image.fromarray((scene + noise).clip(0, 255).astype(np.uint8)).convert("RGBA") for noise in noises)
+    assert not copies(one, other)
+    assert copies(one, one.reduce(2))
+    assert copies(one, one.crop((20, 10, 280, 190)))
 
 
 def test_a_pan_is_no_copy(copies, photos):

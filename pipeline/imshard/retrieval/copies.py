@@ -13,6 +13,8 @@ from imshard.images.decode import Picture, Pixels, resize, shrink_to
 from imshard.retrieval import geometry, layouts
 from imshard.retrieval.differences import edges, same_colours, same_content, same_pixels
 from imshard.retrieval.geometry import InterestPoints, Transform
+from imshard.retrieval.groups import LOSSLESS
+from imshard.retrieval.shots import separate_grain
 from imshard.retrieval.sketch import sketch
 
 TINY_SIDE = 32
@@ -46,6 +48,10 @@ class Evidence:
     @cached_property
     def fine(self) -> Pixels:
         return geometry.grey_of(self.picture, _FINE_SIDE)
+
+    @cached_property
+    def colours(self) -> Pixels:
+        return shrink_to(self.picture.pixels(), 64)
 
     @cached_property
     def sketch(self) -> layouts.Sketches:
@@ -133,11 +139,14 @@ def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, boo
 def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> bool:
     if geometry.area(transform) < _MIN_AREA:
         return False
-    beyond = min(_beyond(inner.grey, transform), _beyond(outer.grey, np.linalg.inv(transform)))
-    if beyond > _MAX_BEYOND or not same_content(*geometry.laid_together(inner.grey, outer.grey, transform)):
+    if _beyond(inner.grey, transform) > _MAX_BEYOND and _beyond(outer.grey, np.linalg.inv(transform)) > _MAX_BEYOND:
         return False
-    small_inner, small_outer = (shrink_to(each.picture.pixels(), 64) for each in (inner, outer))
-    if not same_colours(*geometry.laid_together(small_inner, small_outer, transform)):
+    together = geometry.laid_together(inner.grey, outer.grey, transform)
+    if not same_content(*together):
+        return False
+    if all(each.picture.format in LOSSLESS for each in (inner, outer)) and separate_grain(*together):
+        return False
+    if not same_colours(*geometry.laid_together(inner.colours, outer.colours, transform)):
         return False
     if min(max(each.picture.width, each.picture.height) for each in (inner, outer)) < 1.25 * _SIDE:
         return True
@@ -147,8 +156,10 @@ def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> bool:
 
 def _beyond(grey: Pixels, transform: Transform) -> float:
     """The share of a picture's detail that the other lacks. Borders and the corners left by a tilt hold none."""
-    detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
     outside = ~geometry.covered(transform, grey.shape, margin=3)
+    if not outside.any():
+        return 0
+    detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
     return cv2.norm(detail, cv2.NORM_L2SQR, outside.view(np.uint8)) / (cv2.norm(detail, cv2.NORM_L2SQR) + 1)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.images.decode import Pixels
+from imshard.retrieval.shots import Mask, parts_moved
 
-Mask = NDArray[np.bool_]
 Floats = NDArray[np.float32]
 
 _STRAY_PIXELS = 6
@@ -14,6 +14,8 @@ _STRAY_PIXELS = 6
 _SPECK = 12
 _BLANK = 0.55
 _TONES = 64
+_MIN_STAMP = 40
+"""Fewer changed pixels than this are no lettering, and may be an eye that moved."""
 _MAX_STAMP = 0.12
 """The share of a picture that a watermark or a caption may change."""
 
@@ -34,19 +36,25 @@ def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
         return False
     if correlation(first, second, shared & ~_grown(changed, 5), noise=tolerance / 5) < 0.85:
         return False
-    return count <= _STRAY_PIXELS or _is_stamp(changed, difference, (first_edges, second_edges), shared, tolerance)
+    if count > _STRAY_PIXELS and not _is_stamp(changed, difference, (first_edges, second_edges), shared, tolerance):
+        return False
+    if _is_blank(common_edges, shared, share=_BLANK):
+        return True  # Resizing shifts the thin print of a page, as if it had moved.
+    return not parts_moved(first, second, shared & ~_grown(changed, 7) if count > _MIN_STAMP else shared)
 
 
 def same_colours(first: Pixels, second: Pixels, shared: Mask) -> bool:
     """False if part of an RGB picture is vivid in both and of another hue, as one product in two colours is."""
     if first.ndim == 2 or second.ndim == 2:
         return True
-    one, other = (
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[shared][:, 1:] - np.float32(128) for pixels in (first, second)
+    (_, red, blue), (_, other_red, other_blue) = (
+        cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb) - np.float32(128)) for pixels in (first, second)
     )
-    one_length, other_length = np.hypot(*one.T), np.hypot(*other.T)
-    clash = (np.minimum(one_length, other_length) > 25) & ((one * other).sum(axis=1) < 0.5 * one_length * other_length)
-    return _count(clash) <= 0.005 * len(clash)
+    length, other_length = cv2.magnitude(red, blue), cv2.magnitude(other_red, other_blue)
+    clash = (np.minimum(length, other_length) > 25) & (
+        red * other_red + blue * other_blue < 0.5 * length * other_length
+    )
+    return _count(clash & shared) <= 0.005 * _count(shared)
 
 
 def same_pixels(first: Pixels, second: Pixels) -> bool:
@@ -115,13 +123,17 @@ def _equally_toned(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels,
     """The pair with one's levels mapped onto the other's. Clipped highlights can be mapped in one direction only."""
     mask = shared.view(np.uint8)
     joint = np.asarray(cv2.calcHist([first, second], [0, 1], mask, [_TONES, _TONES], [0, 256, 0, 256]), np.float32)
-    options = [(_tone_curve(joint).take(first), second), (first, _tone_curve(joint.T).take(second))]
+    options = [(_mapped(first, _tone_curve(joint)), second), (first, _mapped(second, _tone_curve(joint.T)))]
     return min(
         options,
         key=lambda pair: (
             cv2.norm(pair[0], pair[1], cv2.NORM_L1, mask) / (cv2.meanStdDev(pair[0], mask=mask)[1][0, 0] + 1e-3)
         ),
     )
+
+
+def _mapped(grey: Pixels, table: Pixels) -> Pixels:
+    return np.asarray(cv2.LUT(grey, table))
 
 
 def _tone_curve(joint: Floats) -> Pixels:

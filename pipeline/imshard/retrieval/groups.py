@@ -20,7 +20,7 @@ FOLLOW_UPS = 4
 """Rounds of `follow_up` after which hardly a group still grows."""
 
 _NEAREST = 8
-_LOSSLESS = ("png", "tiff", "bmp", "ppm", "psd", "qoi", "tga")
+LOSSLESS = ("png", "tiff", "bmp", "ppm", "psd", "qoi", "tga")
 _MERITS = {
     "pixels": ("most pixels", "fewer pixels"),
     "lossless": ("lossless format", "lossy format"),
@@ -97,7 +97,7 @@ class _Ranked(NamedTuple):
         table = images.select(COLUMNS).filter(wanted)
         merits = {
             "pixels": table["width"].to_numpy().astype(np.int64) * table["height"].to_numpy(),
-            "lossless": np.asarray(pc.is_in(table["format"], pa.array(_LOSSLESS))).astype(np.int8),
+            "lossless": np.asarray(pc.is_in(table["format"], pa.array(LOSSLESS))).astype(np.int8),
             "sharpness": -np.floor(np.nan_to_num(table["blur"].to_numpy()) / _BLUR_STEP),
             "brevity": pc.negate(pc.binary_length(table["path"])),
             "content": digests[wanted],
