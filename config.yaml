@@ -64,7 +64,7 @@
 #  find: true
 
 #outliers:
-#  method: neighbours   # Or parzen, mixture, or null for none.
+#  method: auto         # Or neighbours, parzen, mixture, or null for none.
 
 # docs/classification.md explains these.
 #classifier:

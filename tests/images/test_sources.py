@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import imshard
-from imshard.errors import RunError, SourceError, UsageError
+from imshard.errors import RunError, SourceError, StoreError, UsageError
 from imshard.images.sources import list_source
 from imshard.store.records import Source
 from tests.support import (
@@ -277,3 +277,16 @@ def test_columns_of_several_lists_are_joined_whatever_their_types(tmp_path, phot
     build([tmp_path / "1.parquet", tmp_path / "2.parquet"], store)
     found = imshard.open(store).images().select(["source_label", "camera", "note"]).to_pydict()
     assert found == {"source_label": [[1, 2], None], "camera": ["x", "y"], "note": ["['a']", "4"]}
+
+
+def test_many_given_vectors_get_a_graph_only_when_asked(tmp_path, store, monkeypatch):
+    monkeypatch.setattr("imshard.stages.link.GRAPH_VECTORS", 100)
+    vectors = np.random.default_rng(0).normal(size=(300, 8)) + 4
+    source = vector_list(tmp_path / "v.parquet", [*vectors, vectors[0], -vectors[1]])
+    imshard.index(source, store=store, workers=1)
+    assert imshard.open(store).outliers(1)["path"].to_pylist() == [f"{source}#301"]
+    assert imshard.open(store).duplicates()["kind"].to_pylist() == ["identical"] * 2
+    with pytest.raises(StoreError, match="no neighbour graph"):
+        imshard.open(store).duplicates(similar=0.99)
+    imshard.index(store=store, workers=1, settings={"outliers.method": "neighbours"})
+    assert "similar" in imshard.open(store).duplicates(similar=0.99)["kind"].to_pylist()

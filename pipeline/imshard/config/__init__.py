@@ -42,7 +42,7 @@ class DuplicateSettings(Section):
 
 
 class OutlierSettings(Section):
-    method: Literal["neighbours", "parzen", "mixture"] | None = "neighbours"
+    method: Literal["auto", "neighbours", "parzen", "mixture"] | None = "auto"
 
 
 class Limits(Section):

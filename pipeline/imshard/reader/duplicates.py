@@ -12,7 +12,7 @@ from imshard.retrieval.groups import COLUMNS, NO_PAIRS, find_groups
 from imshard.store.annotations import annotate, read_annotations
 from imshard.store.files import Store
 from imshard.store.records import Manifest
-from imshard.store.rows import PAIRS, content_keys, gather_rows
+from imshard.store.rows import PAIRS, SKETCHES, content_keys, gather_rows
 
 VERDICTS = pa.schema([("first", pa.int64()), ("second", pa.int64()), ("copy", pa.bool_())])
 """Pairs of content keys, so a verdict outlives renames and dies with an edit. `copy` is null if one was unreadable."""
@@ -43,7 +43,7 @@ def duplicate_table(state: State, similar: float | None) -> pa.Table:
         raise UsageError(f"The similarity must be above 0 and at most 1, not {similar}.")
     if not state.config["duplicates"]["find"]:
         raise UsageError("This store does not look for duplicates. Run `imshard index --set duplicates.find=true`.")
-    if state.segments and PAIRS not in state.manifest.tables:
+    if state.segments and SKETCHES in state.segments[0].arrays and PAIRS not in state.manifest.tables:
         raise state.incomplete("duplicates")
     images = gather_rows(state.store, state.segments, COLUMNS)
     for name in ("width", "height"):  # Given vectors have none.

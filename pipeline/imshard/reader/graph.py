@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.errors import StoreError
 from imshard.reader.state import State
 from imshard.store.rows import DISTANCES, NEIGHBOURS, split_places
 
@@ -22,6 +23,8 @@ class Graph(NamedTuple):
 
 
 def read_graph(state: State) -> Graph:
+    if state.segments and not any(NEIGHBOURS in segment.arrays for segment in state.segments):
+        raise StoreError("This store has no neighbour graph. Run `imshard index --set outliers.method=neighbours`.")
     rows = _rows_of(state, state.array_part(NEIGHBOURS))
     distances = state.array_part(DISTANCES).astype(np.float32)
     distances[rows < 0] = np.inf

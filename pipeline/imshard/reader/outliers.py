@@ -41,7 +41,7 @@ def _raw_scores(state: State) -> NDArray[np.float64]:
     method = state.config["outliers"]["method"]
     if method is None:
         raise UsageError("This store does not score outliers. Run `imshard index --set outliers.method=neighbours`.")
-    if method != "neighbours":
+    if OUTLIERS in state.manifest.models:
         state.require_part(OUTLIERS)
         return np.asarray((state.table_part(OUTLIERS) or {})["score"], np.float64)
     graph = read_graph(state)

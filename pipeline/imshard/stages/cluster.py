@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from imshard.config import ClusterSettings
 from imshard.stages.clustering import assign_clusters, fit_clusters
 from imshard.stages.job import Draft, Job, lacking
+from imshard.stages.link import outlier_method
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
 from imshard.store.records import Manifest, Model, Segment, fingerprint
@@ -30,8 +31,8 @@ def cluster(job: Job, draft: Draft) -> Draft:
     config = job.config
     assign = partial(assign_clusters, settings=config.clusters)
     draft = _keep_up(job, draft, CLUSTERS, config.clusters.model_dump(), _fit_clusters, assign)
-    if config.outliers.method in ("parzen", "mixture"):
-        return _keep_up(job, draft, OUTLIERS, config.outliers.method, _fit_outliers, _score_outliers)
+    if (method := outlier_method(job, draft.manifest)) in ("parzen", "mixture"):
+        return _keep_up(job, draft, OUTLIERS, method, _fit_outliers, _score_outliers)
     models = {name: model for name, model in draft.manifest.models.items() if name != OUTLIERS}
     return draft.without_parts(OUTLIERS).with_manifest(models=models)
 
@@ -115,7 +116,7 @@ def _present_ids(store: Store, manifest: Manifest, places: NDArray[np.int64]) ->
 
 
 def _fit_outliers(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
-    method = job.config.outliers.method
+    method = outlier_method(job, manifest)
     return job.workers.call(_fit_density, _small_sample(job, manifest), method, job.config.seed), {"method": method}
 
 

@@ -16,7 +16,6 @@ from imshard.reader.state import State
 from imshard.retrieval.groups import COLUMNS, FOLLOW_UPS, follow_up
 from imshard.retrieval.stars import distinct_pairs
 from imshard.stages.job import Draft, Job
-from imshard.stages.recipes import is_given
 from imshard.stages.shards import pack
 from imshard.store.files import Store, parquet_table
 from imshard.store.records import Tier
@@ -35,8 +34,7 @@ def confirm_copies(
     present = np.isin(pairs_in(stored), keys).all(axis=1)
     verdicts = stored.filter(present & np.asarray(pc.is_valid(stored["copy"])))
     wanted = [suspects, pairs_in(stored.filter(present)), _bereaved(stored, keys)]
-    if not is_given(manifest.descriptors):
-        wanted.append(keys[job.workers.call(_turned, job.store, manifest.tiers, places)])
+    wanted.append(keys[job.workers.call(_turned, job.store, manifest.tiers, places)])
     todo = distinct_pairs(np.concatenate(wanted), without=pairs_in(verdicts))
     for attempt in range(FOLLOW_UPS + 1):
         if not len(todo):

@@ -10,23 +10,36 @@ from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.recipes import is_given
 from imshard.store.files import Store
-from imshard.store.records import Array, Segment, Tier
+from imshard.store.records import Array, Manifest, Segment, Tier
 from imshard.store.rows import DISTANCES, NEIGHBOURS, PAIRS, content_keys, gather_rows, read_rows
 
 COUNT = 10
 """Neighbours of each image."""
+GRAPH_VECTORS = 1_000_000
+"""Given vectors need no graph to find copies. Past this many, it would be most of a run, and must be asked for."""
 _ROWS_AT_ONCE = 4096
+
+
+def outlier_method(job: Job, manifest: Manifest) -> str | None:
+    method = job.config.outliers.method
+    if method != "auto":
+        return method
+    return "neighbours" if _graph_serves_duplicates(job, manifest) else "mixture"
+
+
+def _graph_serves_duplicates(job: Job, manifest: Manifest) -> bool:
+    return job.config.duplicates.find and not (is_given(manifest.descriptors) and manifest.indexed > GRAPH_VECTORS)
 
 
 def link(job: Job, draft: Draft) -> Draft:
     config = job.config
     if not config.duplicates.find:
-        draft = draft.with_manifest(
-            tables={name: file for name, file in draft.manifest.tables.items() if name != PAIRS}
-        )
-        if config.outliers.method != "neighbours":
-            return draft.without_parts(NEIGHBOURS, DISTANCES)
-    elif PAIRS not in draft.manifest.tables:
+        tables = {name: file for name, file in draft.manifest.tables.items() if name != PAIRS}
+        draft = draft.with_manifest(tables=tables)
+    if not (_graph_serves_duplicates(job, draft.manifest) or config.outliers.method == "neighbours"):
+        return draft.without_parts(NEIGHBOURS, DISTANCES)
+    confirming = config.duplicates.find and not is_given(draft.manifest.descriptors)
+    if confirming and PAIRS not in draft.manifest.tables:
         draft = draft.without_parts(NEIGHBOURS, DISTANCES)  # Suspects are chosen while neighbours are found.
     manifest = draft.manifest
     segments = lacking(manifest, NEIGHBOURS, DISTANCES)
@@ -38,10 +51,9 @@ def link(job: Job, draft: Draft) -> Draft:
     is_twin = np.ones(len(keys), bool)
     is_twin[np.unique(keys, return_index=True)[1]] = False
     twins = job.store.write_array(f"{job.folder('runs/plans')}/twins", places[is_twin])
-    confirming = config.duplicates.find and not is_given(manifest.descriptors)
     linked = job.update("Linking", segments, _link_segments, manifest.tiers, twins, confirming)
     draft = draft.with_segments([segment for segment, _ in linked])
-    if not config.duplicates.find:
+    if not confirming:
         return draft
     from imshard.stages.confirming import confirm_copies
 
