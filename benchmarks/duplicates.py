@@ -19,6 +19,9 @@ from benchmarks.measure import imshard, print_table
 
 HASH_DISTANCE = 10
 
+WITHOUT = ("--set", "duplicates.find=false", "--set", "outliers.method=null")
+"""Turns off the neighbour graph too, so that it counts as part of the stage."""
+
 
 def index(folder: Path, store: str, *options: str) -> float:
     return imshard("index", folder, "--store", store, "--profile", "fast", "--no-prefect", *options).seconds
@@ -52,7 +55,7 @@ def overhead(folder: Path, repeats: int) -> dict[str, object]:
     seconds = {"false": float("inf"), "true": float("inf")}
     for find in list(seconds) * repeats:
         with tempfile.TemporaryDirectory() as store:
-            seconds[find] = min(seconds[find], index(folder, store, "--set", f"duplicates.find={find}"))
+            seconds[find] = min(seconds[find], index(folder, store, *(() if find == "true" else WITHOUT)))
     added = 100 * (seconds["true"] / seconds["false"] - 1)
     return {"collection": folder.name, "without, s": seconds["false"], "with, s": seconds["true"], "added, %": added}
 

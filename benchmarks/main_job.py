@@ -24,22 +24,25 @@ def rate(finished: Finished) -> float:
 
 
 def speed(arguments: argparse.Namespace, scratch: Path) -> None:
-    peer = recipe(arguments.photos, scratch / "recipe", arguments.model)
-    rows = [{"run": f"recipe, {arguments.model}", "seconds": peer.seconds, "images a second": rate(peer)}]
+    if arguments.recipe_sample:  # Its start-up and its fitting are then left out, in its favour.
+        sampled = {"mobilenet": arguments.recipe_sample, "dinov2": arguments.recipe_sample // 50}
+        done = {
+            model: recipe(arguments.photos, scratch / model, model, "--limit", count)
+            for model, count in sampled.items()
+        }
+        rates = {model: sampled[model] / each.records()[0]["extraction_seconds"] for model, each in done.items()}
+        rows = [
+            {"run": f"recipe, {model}: extraction of {sampled[model]:,}", "images a second": rates[model]}
+            for model in rates
+        ]
+    else:
+        peer = recipe(arguments.photos, scratch / "recipe", arguments.model)
+        rates = {arguments.model: rate(peer)}
+        rows = [{"run": f"recipe, {arguments.model}", "seconds": peer.seconds, "images a second": rate(peer)}]
     runs = {profile: ["--profile", profile, "--no-prefect"] for profile in arguments.profiles}
     if arguments.prefect:
         imshard("demo", "--folder", scratch / "demo")  # Prefect's first run creates its database.
         runs[f"{arguments.profiles[0]}, with Prefect"] = ["--profile", arguments.profiles[0]]
-    if arguments.dinov2_sample:
-        (sampled,) = recipe(
-            arguments.photos, scratch / "sample", "dinov2", "--limit", arguments.dinov2_sample
-        ).records()
-        rows.append(
-            {
-                "run": "recipe, dinov2: extraction of a sample",
-                "images a second": sampled["indexed"] / sampled["extraction_seconds"],
-            }
-        )
     for number, (name, options) in enumerate(runs.items()):
         store = scratch / str(number)
         ours = imshard("index", arguments.photos, "--store", store, *options)
@@ -50,7 +53,7 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
                 "run": name,
                 "seconds": ours.seconds,
                 "images a second": rate(ours),
-                "x recipe": rate(ours) / rate(peer),
+                "x recipe": rate(ours) / rates[arguments.model],
                 "driver MB": ours.own_mb,
                 "largest child MB": ours.largest_child_mb,
                 "bytes an image": stored // summary["indexed"],
@@ -58,6 +61,8 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
             }
         )
     print_table(rows)
+    if not arguments.prefect:
+        return
     query = next(arguments.photos.rglob("*.jpg"))
     commands = {"--help": ["--help"], "search": ["search", query, "--store", scratch / "0"]}
     print_table(
@@ -102,16 +107,16 @@ def search_quality(photos: Path, store: Path, *options: str) -> float:
 def quality(arguments: argparse.Namespace, scratch: Path) -> None:
     rows = []
     for model in arguments.models:
-        seconds = recipe(arguments.photos, scratch / model, model).seconds
-        rows.append({"mAP@100": f"recipe, {model}", **recipe_quality(scratch / model), "seconds to index": seconds})
+        recipe(arguments.photos, scratch / model, model)
+        rows.append({"mAP@100": f"recipe, {model}", **recipe_quality(scratch / model)})
     for profile in arguments.profiles:
         store = scratch / profile
-        seconds = imshard("index", arguments.photos, "--store", store, "--profile", profile, "--no-prefect").seconds
+        imshard("index", arguments.photos, "--store", store, "--profile", profile, "--no-prefect")
         scores = {
             "plain": search_quality(arguments.photos, store, "--no-rerank"),
             "re-ranked": search_quality(arguments.photos, store),
         }
-        rows.append({"mAP@100": profile, **scores, "seconds to index": seconds})
+        rows.append({"mAP@100": profile, **scores})
     print_table(rows)
 
 
@@ -124,8 +129,12 @@ def main() -> None:
         command.add_argument("--profiles", nargs="+", default=["fast"])
         command.set_defaults(measure=measure)
     commands.choices["speed"].add_argument("--model", default="mobilenet", help="the recipe's: mobilenet or dinov2")
-    commands.choices["speed"].add_argument("--prefect", action="store_true", help="also time a run as a flow")
-    commands.choices["speed"].add_argument("--dinov2-sample", type=int, help="also time DINOv2 on this many images")
+    commands.choices["speed"].add_argument(
+        "--prefect", action="store_true", help="also time a run as a flow, and single commands"
+    )
+    commands.choices["speed"].add_argument(
+        "--recipe-sample", type=int, help="take the recipes' rates from this many images"
+    )
     commands.choices["quality"].add_argument("--models", nargs="*", default=["mobilenet"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -130,7 +130,10 @@ def new_bucket(endpoint, monkeypatch, tmp_path):
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    s3, name = boto3.client("s3", config=Config(retries={"max_attempts": 8})), f"bucket-{secrets.token_hex(4)}"
+    s3, name = (
+        boto3.Session().client("s3", config=Config(retries={"max_attempts": 8})),
+        f"bucket-{secrets.token_hex(4)}",
+    )
     s3.create_bucket(Bucket=name)
     return Place(f"s3://{name}", s3)
 

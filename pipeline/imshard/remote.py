@@ -14,19 +14,21 @@ from obstore import exceptions
 from obstore.store import from_url
 
 RETRIES = 8
+_ACCOUNT = ("AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+"""A change to any of these makes a new connection."""
 
 
 def connect(url: str, retries: int = RETRIES) -> tuple[Any, str]:
     """The obstore store of a URL's bucket or host, and the key within it."""
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
-    variables = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    variables = tuple(map(os.environ.get, _ACCOUNT))
     with as_os_errors():
         return _bucket(scheme, bucket, retries, variables), unquote(key) if scheme.startswith("http") else key
 
 
 @lru_cache(maxsize=64)
-def _bucket(scheme: str, bucket: str, retries: int, _variables: frozenset[tuple[str, str]]) -> Any:
+def _bucket(scheme: str, bucket: str, retries: int, _variables: tuple[str | None, ...]) -> Any:
     backoff = {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=8), "base": 3}
     options: dict[str, Any] = {
         "retry_config": {"max_retries": retries, "backoff": backoff},

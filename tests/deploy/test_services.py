@@ -122,7 +122,7 @@ def test_the_schedule_fires_on_a_real_server_and_worker_and_an_added_image_becom
         for name, value in services.services["bucket"]["environment"].items():
             monkeypatch.setenv(name, value)
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        bucket = boto3.resource("s3").Bucket("imshard")
+        bucket = boto3.Session().resource("s3").Bucket("imshard")
         for seed in range(12):
             bucket.put_object(Key=f"images/{seed}.jpg", Body=encoded(picture(seed)))
         assert services.start("register").wait(240) == 0, services.log("register")

@@ -90,7 +90,8 @@ def test_blocks_stay_put_and_a_killed_worker_changes_nothing(tmp_path, monkeypat
         passes.append(1)
         if len(passes) == 5:
             loads_before.append(len(log.read_text()))
-            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+            held = client.run(lambda dask_worker: (dask_worker.state.nbytes, os.getpid()))
+            os.kill(max(held.values())[1], signal.SIGKILL)
         return blocks.map_reduce(*arguments, **options)
 
     monkeypatch.setattr(lloyd, "map_reduce", kill_a_worker_midway)

@@ -41,6 +41,7 @@ class Workers:
         self.remote = scheduler is not None or self._access.cluster is not None
         """Whether tasks run in other processes, which may see other files and have other packages."""
         self._started = ExitStack()
+        self._warming: list[threading.Thread] = []
         self._counted = (-float(_RECOUNT_SECONDS), 0)
 
     def __enter__(self) -> "Workers":
@@ -104,8 +105,9 @@ class Workers:
 
         def submit(count: int) -> None:
             for position, arguments in islice(waiting, max(0, count)):
-                task = partial(_guarded, function, arguments)
-                future = self.client.submit(task, key=_key(function), priority=-position)
+                task, client = partial(_guarded, function, arguments), self.client
+                self._await_warming()
+                future = client.submit(task, key=_key(function), priority=-position)
                 running[future] = position
                 future.add_done_callback(ended.put)
 
@@ -158,8 +160,15 @@ class Workers:
                 call_sandboxed(self.run, 600, function, *arguments)
 
         if not self.remote:
-            for _ in range(min(count, self.threads)):
-                threading.Thread(target=call, daemon=True).start()
+            self._await_warming()
+            self._warming = [threading.Thread(target=call, daemon=True) for _ in range(min(count, self.threads))]
+            for thread in self._warming:
+                thread.start()
+
+    def _await_warming(self) -> None:
+        """A task that found every sandbox still loading would start yet another."""
+        while self._warming:
+            self._warming.pop().join()
 
     def release_sandboxes(self, *, ended: bool = False) -> None:
         """Give back the memory of idle sandboxes; when the run has `ended`, stop busy ones too."""

@@ -25,10 +25,10 @@ Content = bytes | ImageError
 
 _AHEAD_BYTES = 96 << 20
 _AHEAD_FETCHES = 96
-_REMOTE_READERS = 48
 _FETCH_BYTES = 8 << 20
 _PASSING = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.EBUSY, errno.EHOSTDOWN)
 _container_lock = threading.Lock()
+_object_readers = ThreadPoolExecutor(48)
 
 
 class Member(NamedTuple):
@@ -43,7 +43,7 @@ def read_members(members: pa.Table, limits: Limits) -> Generator[Content, None, 
     """Each row's bytes, or the reason that there are none, in order."""
     rows = list(map(Member, *(members[name].to_pylist() for name in Member._fields)))
     # Disks and containers are read in order by one thread; object stores need many requests in flight.
-    in_order, at_once = ThreadPoolExecutor(1), ThreadPoolExecutor(_REMOTE_READERS)
+    in_order = ThreadPoolExecutor(1)
     ahead: deque[tuple[int, Future[list[Content]]]] = deque()
     held = 0
     try:
@@ -53,14 +53,15 @@ def read_members(members: pa.Table, limits: Limits) -> Generator[Content, None, 
                 released, done = ahead.popleft()
                 held -= released
                 yield from done.result()
-            pool = at_once if _is_object(fetch[0]) else in_order
+            pool = _object_readers if _is_object(fetch[0]) else in_order
             ahead.append((size, pool.submit(_fetch, fetch, limits)))
             held += size
         while ahead:
             yield from ahead.popleft()[1].result()
     finally:
         in_order.shutdown(wait=False, cancel_futures=True)
-        at_once.shutdown(wait=False, cancel_futures=True)
+        for _, unwanted in ahead:
+            unwanted.cancel()
 
 
 def _is_object(member: Member) -> bool:

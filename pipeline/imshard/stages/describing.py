@@ -36,6 +36,10 @@ def _load(name: str, options: str) -> tuple[Descriptor, int]:
     return descriptor, descriptor.describe(descriptor.blank()[None]).shape[1]
 
 
+def wake(_beat: Beat) -> None:
+    """Being called is enough: it loads this module, and all that it needs."""
+
+
 def load_descriptors(_beat: Beat, recipe: Recipe) -> None:
     _loaded(recipe)
 
@@ -58,12 +62,12 @@ def hash_members(beat: Beat, members: pa.Table, limits: Limits) -> list[bytes | 
 def try_members(beat: Beat, members: pa.Table, recipe: Recipe) -> tuple[float, int]:
     """Do all the work on some files and keep nothing. Gives the seconds taken and the bytes that would be stored."""
     _loaded(recipe)
-    start = time.perf_counter()
+    began = time.perf_counter()
     rows, arrays, thumbnails = _describe(beat, members, recipe, {})
     size = (
         rows.nbytes // 2 + sum(array.nbytes for array in arrays.values()) + sum(len(each or b"") for each in thumbnails)
     )
-    return time.perf_counter() - start, size
+    return time.perf_counter() - began, size
 
 
 def describe_shard(

@@ -25,11 +25,14 @@ from imshard.store.rows import SKIPPED, WHEREABOUTS, gather_rows, has_status
 
 UNREAD = -1
 """The shard of rows that need no reading: skipped files, and those that the listing already found wanting."""
+_EARLY_SANDBOXES = 4
 _VECTORS_AN_IMAGE = 64
 """A shard of given vectors may be this many times longer."""
 
 
 def scan(job: Job, draft: Draft) -> Draft:
+    if job.base is None:  # A first run is sure to have work, so sandboxes can start during the listing.
+        job.workers.warm(f"{DESCRIBING}:wake", count=_EARLY_SANDBOXES)
     draft, changes = survey(job, draft)
     if len(changes.arrivals) or len(changes.patch) or job.request.refit:
         check_workers(job, changes.arrivals)

@@ -31,7 +31,7 @@ def reference(network, pixels):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(ModelError, match=r"pip install 'imshard\[torch\]'"):
+    with pytest.raises(ModelError, match=r"pip install '\.\[torch\]'"):
         create_descriptor("timm", {"model": "resnet18"}).pinned()
 
 
