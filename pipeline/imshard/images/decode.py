@@ -62,9 +62,12 @@ class Picture:
         """A (side, side, 3) RGB or (side, side) grey square; the arguments are a descriptor's `View`."""
         key = (side, colour, fit)
         if key not in self._views:
-            square = _square(self.pixels(side), side, fit)
-            if colour != (square.ndim == 3):
-                square = np.asarray(cv2.cvtColor(square, cv2.COLOR_GRAY2RGB if colour else cv2.COLOR_RGB2GRAY))
+            pixels = self.pixels(side)
+            if not colour and pixels.ndim == 3:  # One channel is a third of the work to resize.
+                pixels = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+            square = _square(pixels, side, fit)
+            if colour and square.ndim == 2:
+                square = np.asarray(cv2.cvtColor(square, cv2.COLOR_GRAY2RGB))
             self._views[key] = square
         return self._views[key]
 
@@ -141,7 +144,8 @@ def _longer_side(pixels: Pixels, side: int) -> Pixels:
 def _square(pixels: Pixels, side: int, fit: str) -> Pixels:
     if fit == "pad":
         inner = _longer_side(pixels, side)
-        fill = np.median(np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]]), axis=0).astype(np.uint8)
+        border = np.sort(np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]]), axis=0, kind="stable")
+        fill = border[len(border) // 2]
         (top, odd_row), (left, odd_column) = (divmod(side - length, 2) for length in inner.shape[:2])
         margins = (top, top + odd_row, left, left + odd_column)
         return np.asarray(cv2.copyMakeBorder(inner, *margins, cv2.BORDER_CONSTANT, value=fill.tolist()))

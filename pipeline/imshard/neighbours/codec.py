@@ -88,7 +88,7 @@ class Codec:
         for block in blocks(count, self.rotation.shape[1]):
             halves = np.ascontiguousarray(vectors[block], np.float16)
             rows = unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start)
-            rotated = np.ascontiguousarray(self.transform(rows)[:, :-TAIL])
+            rotated = rows @ self.rotation
             lists[block] = _nearest(rotated, self.centroids)
             digits, lengths = self._quantise(rotated, self.centroids[lists[block]])
             digits = np.hstack([digits, self._spell(lengths)])
@@ -181,4 +181,6 @@ def _centres(points: NDArray, count: int, random: np.random.Generator, *, rounds
 
 
 def _nearest(rotated: NDArray, centroids: NDArray) -> NDArray:
-    return faiss.knn(rotated, centroids, 1, faiss.METRIC_INNER_PRODUCT)[1].ravel()
+    """By NumPy, whose BLAS is newer than the one inside FAISS, and several times as fast on recent processors."""
+    columns = np.ascontiguousarray(centroids.T)
+    return np.concatenate([(rotated[tile] @ columns).argmax(axis=1) for tile in blocks(len(rotated), len(centroids))])
