@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
+from imshard.learn.blocks import sample_positions
 from imshard.reader.queries import Embedder
-from imshard.reader.search import Search, in_parallel
+from imshard.reader.search import Search
 from imshard.reader.state import State
+from imshard.reader.threads import in_parallel
 from imshard.retrieval.metrics import count_relevant, score_rankings
 
 _RECALL_QUERIES = 200
@@ -32,14 +34,12 @@ def evaluate(state: State, embedder: Embedder, images: pa.Table, *, k: int, quer
     return report | _clusters(state, images, random) | (evaluate_identities(state, labelled) or {})
 
 
-def _chosen(count: int, most: int, random: np.random.Generator) -> NDArray[np.int64]:
-    return np.sort(random.choice(count, min(count, most), replace=False))
-
-
 def _index_recall(state: State, random: np.random.Generator) -> float:
     """The share of the true 10 nearest that the index finds, ties included, with each query left out."""
     index = state.index
-    vectors = index.vectors(index.positions_of(state.places[_chosen(len(state.places), _RECALL_QUERIES, random)]))
+    vectors = index.vectors(
+        index.positions_of(state.places[sample_positions(len(state.places), _RECALL_QUERIES, seed=random)])
+    )
     found, exact = (index.search(vectors, 11, exact=each).similarity[:, 1:] for each in (False, True))
     return float((found >= exact[:, -1:] - 1e-6).mean()) if exact.size else 1.0
 
@@ -52,7 +52,7 @@ def _retrieval(
     classes = np.asarray(labelled["label"].combine_chunks().dictionary_encode().indices)
     relevant = count_relevant(classes)
     asking = np.flatnonzero(relevant > 0)
-    asking = asking[_chosen(len(asking), queries, random)]
+    asking = asking[sample_positions(len(asking), queries, seed=random)]
     if not len(asking):
         return {}
     index = state.index
@@ -76,7 +76,9 @@ def _clusters(state: State, images: pa.Table, random: np.random.Generator) -> di
 
     if images["cluster"].null_count:
         return {}
-    sample = images.select(["place", "cluster", "label"]).take(_chosen(len(images), _CLUSTER_ROWS, random))
+    sample = images.select(["place", "cluster", "label"]).take(
+        sample_positions(len(images), _CLUSTER_ROWS, seed=random)
+    )
     vectors = state.index.vectors(state.index.positions_of(sample["place"].to_numpy()))
     criteria = cluster_criteria(vectors, sample["cluster"].to_numpy(), seed=state.config["seed"])
     names = ("within", "between", "calinski_harabasz", "davies_bouldin", "silhouette")

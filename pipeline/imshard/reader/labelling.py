@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from imshard.reader.predictions import LABELLED, StoredClassifier, input_names
 from imshard.reader.queries import Embedder, ImageLike, Query
-from imshard.reader.search import in_parallel
 from imshard.reader.state import State
+from imshard.reader.threads import in_parallel
 from imshard.store.selection import Selection
 
 _IMAGES_AT_ONCE = 128
