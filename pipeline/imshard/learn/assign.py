@@ -19,12 +19,6 @@ def squared_norms(rows: NDArray) -> NDArray:
     return np.vecdot(rows, rows)
 
 
-def unit_rows(rows: NDArray) -> NDArray:
-    """Rows scaled to length one. A row of zeros stays zero."""
-    lengths = np.sqrt(squared_norms(rows))
-    return rows / np.where(lengths > 0, lengths, 1)[:, None]
-
-
 def distance_terms(centres: NDArray, origin: NDArray, dtype: np.dtype) -> tuple[NDArray, NDArray]:
     """`weights` (width, k) and `offsets` (k,) with |x - c|^2 = x @ weights + offsets + |x - origin|^2.
 

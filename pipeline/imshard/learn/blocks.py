@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from operator import getitem
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
+from imshard.blas import blas_threads, one_blas_thread
 from imshard.errors import UsageError
 from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
 from imshard.learn.spans import Block, Loader, as_floats, block_length, checked_floats, join_spans, working_dtype
@@ -243,17 +243,12 @@ def _local_runner(spans: Sequence[Any], *, keep: bool) -> Iterator[ThreadRunner]
 @contextmanager
 def _local_pool(tasks: int) -> Iterator[tuple[ThreadPoolExecutor | None, int]]:
     """Take over the threads that BLAS would use, so that the work between matrix products is parallel too."""
-    threads = max((library["num_threads"] for library in _blas().info()), default=psutil.cpu_count() or 1)
+    threads = blas_threads()
     if threads == 1 or tasks == 1:
         yield None, 1
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads, "imshard-learn") as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads, "imshard-learn") as pool:
         yield pool, threads
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _current_client() -> Client | None:

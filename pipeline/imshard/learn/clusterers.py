@@ -10,10 +10,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.utils import Tags
 
 from imshard.learn import fuzzy, kohonen
-from imshard.learn.assign import distances_to, nearest_labels, squared_distances, unit_rows
+from imshard.learn.assign import distances_to, nearest_labels, squared_distances
 from imshard.learn.base import ARRAY, COUNT, NOT_NEGATIVE, Estimator, either, one_of
 from imshard.learn.blocks import kept, map_rows
 from imshard.learn.lloyd import TOLERANCE, fit_centres, starting_centres
+from imshard.neighbours.rows import unit_rows
 
 # With scikit-learn already loaded, the kernels' start-up matters less than it does to `fit_centres` alone.
 PRUNING_WORK = 1e8
@@ -102,7 +103,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Cl
         return -float(self._map(X, KMeans._costs).sum(dtype=np.float64))
 
     def _placed(self, rows: NDArray) -> NDArray:
-        return unit_rows(rows) if self.spherical else rows
+        return unit_rows(rows, dtype=rows.dtype) if self.spherical else rows
 
     def _nearest(self, rows: NDArray) -> NDArray:
         return super()._nearest(self._placed(rows))

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.assign import distances_to, nearest_labels, sum_by_label, unit_rows
+from imshard.learn.assign import distances_to, nearest_labels, sum_by_label
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce, mapped, sample_rows
 from imshard.learn.seeding import Leaders, merge_leaders, seed_centres
 from imshard.learn.spans import BLOCK_VALUES, Block, as_floats
+from imshard.neighbours.rows import unit_rows
 
 if TYPE_CHECKING:
     from imshard.learn.pruning import PrunedSearch
@@ -81,7 +82,7 @@ def fit_centres(
     `spherical` scales rows and centres to length one. With a `batch_size`, an iteration is 16 mini-batches.
     A cluster ends up empty only if there are fewer than k different rows, or the iterations run out.
     """
-    blocks = mapped(as_blocks(rows), unit_rows) if spherical else as_blocks(rows)
+    blocks = mapped(as_blocks(rows), _on_sphere) if spherical else as_blocks(rows)
     check_cluster_count(k, len(blocks))
     random = np.random.default_rng(seed)
     with kept(blocks) as blocks:
@@ -123,7 +124,7 @@ def starting_centres(init: Any, k: int, rows: RowBlocks) -> NDArray:
 
 
 def _finish(centres: NDArray, dtype: np.dtype, spherical: bool) -> NDArray:
-    return (unit_rows(centres) if spherical else centres).astype(dtype)
+    return unit_rows(centres, dtype=dtype) if spherical else centres.astype(dtype)
 
 
 def _nearest(block: Block, search: PlainSearch | PrunedSearch) -> tuple[list[NDArray], list[NDArray]]:
@@ -193,3 +194,7 @@ def _mini_batches(
         centres[unused] = drawn[np.argsort(-distances, kind="stable")[: len(unused)]]
         costs.append(float(distances.mean()))
     return centres, len(costs)
+
+
+def _on_sphere(rows: NDArray) -> NDArray:
+    return unit_rows(rows, dtype=rows.dtype)

@@ -1,4 +1,4 @@
-"""Rows of vectors: checking them, reading them in blocks, and converting between float32 and float16."""
+"""Rows of vectors: scaling and checking them, reading them in blocks, and converting between float32 and float16."""
 
 # FAISS's type stubs omit its pointer interface.
 # mypy: disable-error-code="attr-defined"
@@ -6,9 +6,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
-import faiss
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from imshard.errors import UsageError
 
@@ -41,7 +40,17 @@ def join(results: Iterable[tuple[NDArray, ...]]) -> tuple[NDArray, ...]:
     return tuple(np.concatenate(field) for field in zip(*results, strict=True))
 
 
-def unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_row: int = 0) -> NDArray:
+def unit_rows(array: ArrayLike, name: str | None = None, *, dtype: DTypeLike = np.float32, **checks: Any) -> NDArray:
+    """One row (d,), or rows (..., d), scaled to length 1, as `dtype`. A row of zeros stays zero."""
+    if name is not None:  # For callers that have yet to move to checked_unit_rows.
+        return checked_unit_rows(array, name, **checks)
+    rows = np.asarray(array)
+    rows = rows.astype(np.result_type(rows.dtype, dtype), copy=False)
+    lengths = np.sqrt(np.vecdot(rows, rows))[..., None]
+    return (rows / np.where(lengths > 0, lengths, 1)).astype(dtype, copy=False)
+
+
+def checked_unit_rows(values: ArrayLike, name: str, *, width: int | None = None, first_row: int = 0) -> NDArray:
     """Return `values` as contiguous float32 (n, d), or say which row is not a unit vector of this width."""
     try:
         rows = np.ascontiguousarray(values, np.float32)
@@ -74,6 +83,8 @@ def gather(vectors: Rows, rows: NDArray) -> NDArray:
 
 def widen(halves: NDArray) -> NDArray:
     """float16 to float32, several times faster than NumPy's cast."""
+    import faiss
+
     halves = np.ascontiguousarray(halves, np.float16)
     singles = np.empty(halves.shape, np.float32)
     faiss.fp16_to_fp32(halves.size, faiss.swig_ptr(halves.view(np.uint16)), faiss.swig_ptr(singles))
@@ -82,6 +93,8 @@ def widen(halves: NDArray) -> NDArray:
 
 def narrow(singles: NDArray) -> NDArray:
     """float32 (n, d) to float16, rounded as NumPy's cast rounds and several times faster."""
+    import faiss
+
     return (
         faiss.ScalarQuantizer(singles.shape[1], faiss.ScalarQuantizer.QT_fp16).compute_codes(singles).view(np.float16)
     )

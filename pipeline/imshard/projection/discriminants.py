@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.projections import FisherLDA
-from imshard.projection.model import Projection, unit_rows
+from imshard.neighbours.rows import unit_rows
+from imshard.projection.model import Projection
 
 SHRINKAGE = 0.3
 OWN_WEIGHT = 0.7
@@ -20,7 +21,7 @@ def supervise(projection: Projection, features: NDArray[Any], classes: NDArray[n
     vectors = projection.apply(features).astype(np.float64)
     identity = np.eye(projection.dimensions)
     # A linear map cannot subtract the mean, but can drop its direction.
-    common = unit_rows(vectors.mean(axis=0, keepdims=True))
+    common = unit_rows(vectors.mean(axis=0, keepdims=True), dtype=np.float64)
     centring = identity - common.T @ common
     directions = centring @ FisherLDA(shrinkage=SHRINKAGE).fit(vectors @ centring, classes).projection_
     directions /= max(np.sqrt(np.square(vectors @ directions).sum(axis=1).mean()), 1e-9)

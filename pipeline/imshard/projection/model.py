@@ -8,16 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import StoreError, UsageError
+from imshard.neighbours.rows import unit_rows
 
 Floats = NDArray[np.float32]
 
 ROWS_AT_ONCE = 512
 _HALF_PRECISION = ("axes", "examples")
-
-
-def unit_rows(rows: Floats) -> Floats:
-    """Scale each row to length 1. A row of zeros stays so."""
-    return rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), np.float32(1e-18))[:, None]
 
 
 def half_rounded(array: NDArray[Any]) -> Floats:
@@ -27,7 +23,7 @@ def half_rounded(array: NDArray[Any]) -> Floats:
 
 def likeness(coordinates: Floats, examples: Floats) -> Floats:
     """The (n, examples) kernel of the taught map."""
-    return np.exp(unit_rows(coordinates) @ examples.T - 1) - np.float32(np.exp(-1))
+    return np.exp(unit_rows(coordinates, dtype=coordinates.dtype) @ examples.T - 1) - np.float32(np.exp(-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +59,7 @@ class Projection:
     def apply(self, features: NDArray[Any]) -> Floats:
         """Map (n, width) features, the descriptors' blocks side by side, to (n, dimensions) unit vectors."""
         # In single precision a row's rounding depends on its place in the batch, and k-means would magnify that.
-        return self._in_steps(lambda scaled: self._vectors(scaled.astype(np.float64)), features).astype(np.float32)
+        return self._in_steps(lambda scaled: self._vectors(scaled.astype(np.float64)), features)
 
     def residual(self, features: NDArray[Any]) -> Floats:
         """The share, from 0 to 1, of each row's energy about the mean that a vector's axes do not capture."""
@@ -108,7 +104,10 @@ class Projection:
         vectors = np.tile(self.offset, (len(scaled), 1)).astype(scaled.dtype)
         vectors[:, : len(self.gains)] += coordinates[:, : len(self.gains)] * self.gains
         if len(self.examples):
-            vectors = unit_rows(vectors) @ self.blend + likeness(coordinates, self.examples) @ self.answers
+            vectors = (
+                unit_rows(vectors, dtype=scaled.dtype) @ self.blend
+                + likeness(coordinates, self.examples) @ self.answers
+            )
         elif len(self.blend):
             vectors = vectors @ self.blend
         return unit_rows(vectors)

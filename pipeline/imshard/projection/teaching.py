@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.statistics import exact_axes
-from imshard.projection.model import Floats, Projection, half_rounded, likeness, unit_rows
+from imshard.neighbours.rows import unit_rows
+from imshard.projection.model import Floats, Projection, half_rounded, likeness
 
 RIDGE = 0.05
 OWN_WEIGHT = 0.4

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.assign import squared_norms, tiles, unit_rows
+from imshard.learn.assign import squared_norms, tiles
+from imshard.neighbours.rows import unit_rows
 
 if TYPE_CHECKING:
     from imshard.neighbours import VectorIndex
@@ -219,7 +220,8 @@ class OnSphere(Scorer):
     height: float
 
     def __call__(self, rows: NDArray) -> NDArray:
-        return unit_rows(np.column_stack([rows - self.origin, np.full(len(rows), self.height, rows.dtype)]))
+        lifted = np.column_stack([rows - self.origin, np.full(len(rows), self.height, rows.dtype)])
+        return unit_rows(lifted, dtype=rows.dtype)
 
 
 @dataclass(frozen=True, eq=False)
