@@ -1,5 +1,7 @@
+import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image, ImageDraw, ImageOps, PngImagePlugin
 
 from imshard.errors import ImageError
 from imshard.images.decode import THUMBNAIL_SIDE, Picture
+from imshard.images.lossless import unpacked
 from imshard.images.progressive import block_means_only
 from tests.support import encoded, picture
 
@@ -181,3 +184,41 @@ def test_a_large_progressive_jpeg_gives_the_pixels_of_a_baseline_one(mode):
     np.testing.assert_array_equal(Picture(progressive).pixels(), Picture(encoded(photo)).pixels())
     with pytest.raises(ImageError, match="truncated"):
         Picture(progressive[: len(progressive) // 2])
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.sampled_from(["L", "RGB", "RGBA", "P", "LA"]), st.sampled_from(["PNG", "TIFF"]), st.integers(0, 99))
+def test_the_quick_decoders_give_pillows_pixels(mode, kind, seed):
+    noise = np.random.default_rng(seed).integers(0, 256, (400, 401 + seed, 4), np.uint8)
+    options = {"compression": "tiff_adobe_deflate", "tiffinfo": {317: 1 + seed % 2}} if kind == "TIFF" else {}
+    content = encoded(Image.fromarray(noise).convert(mode), kind, **options)
+    opened = Image.open(io.BytesIO(content))
+    assert (unpacked(opened, content) is not opened) == (mode in ("L", "RGB") or (mode, kind) == ("RGBA", "PNG"))
+    np.testing.assert_array_equal(Picture(content).pixels(), Picture(Image.open(io.BytesIO(content))).pixels())
+    with pytest.raises(ImageError):
+        Picture(content[: len(content) // 2])
+
+
+@pytest.mark.parametrize("is_overview", [True, False])
+def test_a_pyramid_is_read_at_its_least_level_that_will_do_but_another_page_never(is_overview):
+    import tifffile
+
+    file, sizes = io.BytesIO(), [(1600, 1200), (800, 600), (400, 300), (200, 150)]
+    with tifffile.TiffWriter(file) as writer:
+        for level, size in enumerate(sizes):
+            writer.write(np.asarray(picture(level, size)), subfiletype=int(is_overview and level > 0), metadata=None)
+    decoded = Picture(file.getvalue())
+    assert (decoded.width, decoded.height) == sizes[0]
+    assert difference(decoded, Picture(picture(2 * is_overview))) < 3
+    assert np.array_equal(decoded.pixels(1200), picture(0, sizes[0]))
+
+
+def test_a_heic_is_read_from_its_thumbnail_unless_more_is_needed_or_it_is_cut_short():
+    """The file is `picture(1, (1280, 960))`, stored on its side, with a thumbnail of 320 x 240."""
+    content = (Path(__file__).parent / "turned.heic").read_bytes()
+    decoded = Picture(content)
+    assert (decoded.width, decoded.height, decoded.format) == (1280, 960, "heif")
+    assert (decoded.pixels().shape, decoded.pixels(500).shape) == ((240, 320, 3), (960, 1280, 3))
+    assert difference(decoded, Picture(PHOTO)) < 5
+    with pytest.raises(ImageError):
+        Picture(content[: len(content) // 2])

@@ -1,7 +1,8 @@
 """The one decoder, for indexing, queries and thumbnails: a file's bytes in, upright 8-bit pixels out."""
 
 import io
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Literal
 
 import cv2
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imshard.errors import ImageError
+from imshard.images.lossless import unpacked
 from imshard.images.metadata import without_metadata
+from imshard.images.previews import heif_preview, tiff_overview
 from imshard.images.progressive import block_means_only
 from imshard.images.tones import to_display
 
@@ -23,6 +26,7 @@ THUMBNAIL_SIDE = 96
 
 # Pillow knows more formats, but some of those run outside programs on a file's contents.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "DIB", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "ICO", "PSD", "QOI", "TGA")
+_PREVIEWS = {"heif": heif_preview, "tiff": tiff_overview}
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -102,19 +106,32 @@ class Picture:
             raise self._too_large(f"{width} x {height}")
         self.format = (image.format or "").lower().replace("mpo", "jpeg")
         if isinstance(self._content, bytes):  # A caller's own image is never changed.
-            at_an_eighth = image.info.get("progressive") and min(width, height) >= 8 * side
-            if at_an_eighth and (means := block_means_only(self._content)):
-                image = _open(means, self._max_pixels)
-            image.draft(None, (side, side))
+            image = self._cheapest(image, self._content, side)
+        was_wide = image.width > image.height
         image.load()
-        if self.format == "tiff":  # Pillow turns these upright itself.
-            width, height = image.size
+        if was_wide != (image.width > image.height):  # Pillow turns a TIFF upright itself.
+            width, height = height, width
         orientation = _orientation(image)
         image = to_display(image, reduce_by=max(1, min(image.size) // (2 * side)))
         if orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[orientation])
         self.width, self.height = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
         return np.asarray(image)
+
+    def _cheapest(self, image: Image.Image, content: bytes, side: int) -> Image.Image:
+        """The way to this picture that costs least and keeps both its sides at least `side`."""
+        opener = partial(_open, max_pixels=self._max_pixels)
+        if self.format == "jpeg":
+            at_an_eighth = image.info.get("progressive") and min(image.size) >= 8 * side
+            image = opener(means) if at_an_eighth and (means := block_means_only(content)) else image
+            image.draft(None, (side, side))
+        elif self.format in _PREVIEWS:
+            with suppress(Exception):  # Whatever is wrong with a preview, the picture itself may be whole.
+                preview = _PREVIEWS[self.format](image, content, side, opener)
+                if preview is not image:
+                    preview.load()
+                    return preview
+        return unpacked(image, content)
 
     def _too_large(self, what: str) -> ImageError:
         return ImageError(f"{what} is past the limit of {self._max_pixels:,} pixels (limits.max_pixels)", "too_large")
