@@ -96,11 +96,39 @@ def describe(url: str, retries: int = RETRIES) -> Any:
 def list_objects(url: str, retries: int = RETRIES) -> Iterator[Any]:
     """Describe every object under a prefix. Each `path` is relative to the prefix."""
     bucket, key = connect(url, retries)
-    with as_os_errors():
-        for page in obstore.list(bucket, key or None, chunk_size=1000):
-            for entry in page:
-                if entry["path"] != key:
-                    yield entry | {"path": entry["path"][len(key) :].lstrip("/")}
+    prefix, last = f"{key}/" if key else "", ""
+    try:
+        with as_os_errors():
+            for page in obstore.list(bucket, key or None, chunk_size=1000):
+                yield from (each | {"path": each["path"][len(prefix) :]} for each in page if each["path"] != key)
+                last = page[-1]["path"]
+    except ConnectionError as error:
+        if not url.startswith("s3") or "path segment" not in str(error):
+            raise
+        yield from _list_any_keys(url.split("/")[2], prefix, last)
+
+
+def is_addressable(key: str) -> bool:
+    """obstore refuses keys that a file system could not hold."""
+    return not {"", ".", ".."}.intersection(key.split("/"))
+
+
+def _list_any_keys(bucket: str, prefix: str, after: str) -> Iterator[Any]:
+    """The rest of a listing through boto3, which is slower, but does not give up at a key that is not addressable."""
+    import boto3
+    from botocore import UNSIGNED
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        config = Config(signature_version=UNSIGNED if os.environ.get("AWS_SKIP_SIGNATURE") else None)
+        pages = boto3.Session().client("s3", config=config).get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=bucket, Prefix=prefix, StartAfter=after):
+            for each in page.get("Contents", []):
+                facts = {"size": each["Size"], "last_modified": each["LastModified"], "e_tag": each["ETag"]}
+                yield facts | {"path": each["Key"][len(prefix) :]}
+    except (BotoCoreError, ClientError) as error:
+        raise ConnectionError(str(error)) from None
 
 
 def open_object(url: str, retries: int = RETRIES) -> IO[bytes]:

@@ -290,3 +290,22 @@ def test_many_given_vectors_get_a_graph_only_when_asked(tmp_path, store, monkeyp
         imshard.open(store).duplicates(similar=0.99)
     imshard.index(store=store, workers=1, settings={"outliers.method": "neighbours"})
     assert "similar" in imshard.open(store).duplicates(similar=0.99)["kind"].to_pylist()
+
+
+def test_a_key_that_cannot_be_addressed_is_one_failed_row(bucket, store):
+    for seed, name in enumerate(["a.jpg", "b//c.jpg", "d/e.jpg"]):
+        bucket.put(f"in/{name}", encoded(picture(seed)))
+    bucket.put("in2/other.jpg", encoded(picture(9)))
+    summary = build(bucket / "in", store)
+    assert (summary.indexed, statuses(store)) == (2, {"c.jpg": "unreadable"})
+    assert build(None, store).snapshot == summary.snapshot
+
+
+def test_idx_labels_that_come_later_are_read_without_decoding_again(place, store):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 8, 8), np.uint8)
+    place.put("in/t-images-idx3-ubyte", struct.pack(">4I", 0x803, *pixels.shape) + pixels.tobytes())
+    build(place / "in/t-images-idx3-ubyte", store)
+    for labels in ([7, 2, 1], [7, 2, 5]):
+        place.put("in/t-labels-idx1-ubyte", struct.pack(">2I", 0x801, 3) + bytes(labels))
+        assert build(None, store).decoded == 0
+        assert list(column(store, "label").values()) == list(map(str, labels))

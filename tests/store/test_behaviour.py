@@ -5,14 +5,18 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import zarr
 
 import imshard
-from imshard.errors import RunError, StoreError, UsageError
+from imshard.errors import RunError, SourceError, StoreError, UsageError
+from imshard.features import create_descriptor
+from imshard.images.decode import Picture
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from tests.conftest import KEY, SECRET
@@ -190,3 +194,47 @@ def test_a_remote_store_is_searched_from_the_local_cache(bucket):
         bucket.delete(f"store/{file.name}")
     assert imshard.open(bucket / "store").search(picture(2)) == expected
     assert imshard.check(bucket / "store").damaged
+
+
+@pytest.mark.parametrize("copy", ["rows", "spare"])
+def test_a_damaged_table_of_rows_is_mended_with_its_ids_and_labels(photos, store, copy):
+    build(photos, store)
+    imshard.open(store).label({photos / "00003.jpg": "cat"})
+    (photos / "00003.jpg").rename(photos / "renamed.jpg")
+    build(None, store)
+    before = imshard.open(store).images()
+    (store / getattr(manifest_of(store).segments[0], copy).name).write_bytes(b"noise")
+    assert imshard.check(store, repair=True).repaired
+    assert build(None, store).decoded == 0
+    imshard.gc(store, keep_days=0)
+    assert (imshard.open(store).images(), imshard.check(store).damaged) == (before, [])
+    assert column(store, "label")[str(photos / "renamed.jpg")] == "cat"
+
+
+def test_a_refit_and_gc_erase_a_deleted_image(photos, store):
+    def traces():
+        found = 0
+        for file in filter(Path.is_file, store.rglob("*")):
+            cells = pq.read_table(file).to_pydict().values() if file.suffix == ".parquet" else [[file.read_bytes()]]
+            values = [each for cell in cells for each in cell]
+            found += path in values or any(mark in each for each in values if type(each) is bytes for mark in marks)
+        return found
+
+    build(photos, store, settings={"teacher": {"hsv": {}}})
+    path = str(photos / "00003.jpg")
+    taught = create_descriptor("hsv")
+    lesson = taught.describe(taught.prepare(Picture(Path(path).read_bytes()))[None]).astype(taught.dtype).tobytes()
+    marks = [imshard.open(store).thumbnail(path), contents(store)[path], lesson]
+    os.unlink(path)
+    build(None, store)
+    imshard.gc(store, keep_days=0)
+    assert traces() == len(marks)
+    build(None, store, refit=True)
+    imshard.gc(store, keep_days=0)
+    assert traces() == 0
+
+
+def test_a_refused_first_run_leaves_no_folder(tmp_path, store):
+    with pytest.raises(SourceError):
+        build(tmp_path / "absent", store)
+    assert not store.exists()

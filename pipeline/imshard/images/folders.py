@@ -93,7 +93,9 @@ def list_prefix(url: str, *, store: str, retries: int) -> pa.Table:
         status, reason = judge_path(entry["path"])
         if path.startswith(f"{store}/"):
             continue
-        if status != SKIPPED:
+        if status != SKIPPED and not remote.is_addressable(entry["path"]):
+            listing.add(path, 0, 0, "unreadable", "its key holds //, /./ or /../; copy it to a key that does not")
+        elif status != SKIPPED:
             listing.add(path, entry["size"], _remote_stamp(entry), status)
         elif entry["size"]:  # Empty objects stand for folders.
             listing.add(path, 0, 0, status, reason)

@@ -38,8 +38,7 @@ def list_source(source: Source, *, store: str, retries: int) -> Listed:
     try:
         listing, columns, exists = _list_root(root, source, store, retries)
     except OSError as error:
-        remedy = " Rename that key: it cannot be addressed." * ("path segment" in str(error))
-        raise SourceError(f"Cannot list {source.location}: {error.strerror or error}.{remedy}") from error
+        raise SourceError(f"Cannot list {source.location}: {error.strerror or error}.") from error
     keep = _passing(source, listing["path"]) | (has_status(listing, "unreadable") & ~_excluded(source, listing["path"]))
     if any("/" not in each.rstrip("/") for each in source.include):  # Its members may match where its name does not.
         keep |= has_status(listing, ARCHIVE) & _passing(source.replace(include=()), listing["path"])

@@ -30,8 +30,13 @@ def evaluate(state: State, embedder: Embedder, images: pa.Table, *, k: int, quer
     report: dict[str, Any] = {"images": len(images), "index_recall": _index_recall(state, random)}
     labelled = images.filter(pc.is_valid(images["label"]))
     report["labelled"] = len(labelled)
-    report |= _retrieval(state, embedder, labelled, k, queries, random)
-    return report | _clusters(state, images, random) | (evaluate_identities(state, labelled) or {})
+    identities = evaluate_identities(state, labelled)
+    if identities is not None or "labels" in state.model("projection").facts:
+        # Ranked vectors would mislead: irises are not searched by vector, and these vectors were fitted to the labels.
+        report |= dict.fromkeys(("precision", "recall", "map") if len(labelled) else ())
+    else:
+        report |= _retrieval(state, embedder, labelled, k, queries, random)
+    return report | _clusters(state, images, random) | (identities or {})
 
 
 def _index_recall(state: State, random: np.random.Generator) -> float:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from imshard.config import Config
 from imshard.errors import UsageError
@@ -50,27 +49,21 @@ def match_by_settings(
     return _verify(matcher, [_one(embedder, first), _one(embedder, second)])
 
 
-def evaluate_identities(state: State, images: pa.Table) -> dict[str, Any] | None:
-    """Error rates over pairs of the images that have a `label`; None if the store is not one of identities.
+def evaluate_identities(state: State, labelled: pa.Table) -> dict[str, Any] | None:
+    """Error rates over pairs of images, given by `place` and `label`; None if the store is not one of identities.
 
     The record is empty unless two identities are labelled, and one of them twice.
     """
     matcher = matcher_of(state, Embedder(state))
     if matcher is None:
         return None
-    labelled = images.filter(pc.is_valid(images["label"]))
     people = np.asarray(labelled["label"].combine_chunks().dictionary_encode().indices, np.int64)
     chosen = sample_people(people, _EVALUATED_IMAGES, state.config["seed"])
     count = len(np.unique(people[chosen]))
     if not matcher.least_people <= count < len(chosen):
         return {}
     trials, figures = matcher.trials(labelled["place"].to_numpy()[chosen], people[chosen])
-    # Scores of ranked vectors would mislead: irises are not searched by vector, and faces' vectors saw the labels.
-    return dict.fromkeys(("precision", "recall", "map")) | {
-        "identities": count,
-        **figures,
-        **error_rates(trials, matcher.require_threshold()),
-    }
+    return {"identities": count, **figures, **error_rates(trials, matcher.require_threshold())}
 
 
 def _codes(config: Config) -> list[Descriptor]:

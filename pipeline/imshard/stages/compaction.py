@@ -28,7 +28,8 @@ def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
     manifest, size = draft.manifest, job.config.shard_size
     candidates = [segment for segment in manifest.segments if (segment.number in draft.fresh) == fresh]
     small = [segment for segment in candidates if 4 * segment.listed < size]
-    chosen = {each.number: each for each in candidates if each.slots - each.listed > DEAD_SHARE * each.slots}
+    share = 0 if job.request.refit else DEAD_SHARE  # A refit that was asked for leaves no trace of a deleted image.
+    chosen = {each.number: each for each in candidates if each.slots - each.listed > share * each.slots}
     if len(small) > tolerated:
         chosen |= {segment.number: segment for segment in small}
     if not chosen:

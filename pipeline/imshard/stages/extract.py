@@ -53,7 +53,7 @@ def extract(job: Job, draft: Draft) -> Draft:
         draft, patches = _add(job, draft, job.store.read_table(draft.plan), patches)
     draft = apply_patch(job, draft, patches)
     draft = _complete(job, _without_stale_features(draft))
-    if draft.plan or draft.patch:
+    if draft.plan or draft.patch or job.request.refit:
         draft = compact(job, draft)
     if is_given(draft.manifest.descriptors):  # No later stage opens a file, and the index wants the memory.
         job.workers.release_sandboxes()

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.errors import UsageError
+from imshard.images.containers.idx import labels_beside
+from imshard.images.folders import list_files
 from imshard.images.listing import ARCHIVE, LISTING, one_row_a_file, with_value
 from imshard.images.sources import filter_members, list_container
 from imshard.stages.job import Job
@@ -56,10 +58,13 @@ class Opener:
             self.columns[name] = self.job.store.write(f"{self.job.folder('tables')}/columns.parquet", [content])
 
     def _stamps(self, source: Source, containers: pa.Table) -> dict[str, int]:
-        """Other filters pick other members, so they count as a change to the container."""
+        """Other filters pick other members, and a file beside it may label them: both count as changes to it."""
         salt = int(fingerprint(source.include, source.exclude)[:15], 16) if source.include or source.exclude else 0
         pairs = zip(containers["path"].to_pylist(), containers["stamp"].to_pylist(), strict=True)
-        return {path: stamp ^ salt for path, stamp in pairs}
+        stamps = {path: stamp ^ salt for path, stamp in pairs}
+        beside = {path: labels for path in stamps if (labels := labels_beside(path))}
+        labelling = list_files(beside.values(), retries=self.job.config.limits.retries)["stamp"].to_pylist()
+        return stamps | {path: stamps[path] ^ stamp for path, stamp in zip(beside, labelling, strict=True)}
 
     def _unchanged(self, stamps: dict[str, int]) -> tuple[pa.Table, set[str]]:
         """As a listing, the stored rows of the containers whose every row bears their stamp; and their names."""

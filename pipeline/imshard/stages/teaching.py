@@ -47,7 +47,7 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     features = np.concatenate([store.read_array(lesson.features) for lesson in lessons])[rows]
     taught = sample.filter(pc.is_valid(positions))
     own = Selection.of(store, manifest.segments, names, taught["place"].to_numpy())()
-    if new or len(lessons) > 1:
+    if new or len(lessons) > 1 or len(set(rows)) < lessons[0].features.shape[0]:
         folder = job.folder("models")
         digests = store.write_table(f"{folder}/taught", taught.select(["digest"]))
         lessons = [Lesson(key=teacher.key, rows=digests, features=store.write_array(f"{folder}/teacher", features))]

@@ -1,6 +1,7 @@
 """Leases tell `gc` what a running writer may still use. A lease excludes no other run."""
 
 import logging
+import os
 import re
 import secrets
 import socket
@@ -10,7 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
+from imshard.locations import to_native
 from imshard.store.files import Store
+from imshard.store.objects import LocalObjects
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "r
             except OSError as error:
                 log.warning("Could not renew this run's lease: %s", error)
 
+    is_new = not os.path.exists(to_native(store.location))
     store.write(name, holder)
     renewer = threading.Thread(target=renew, name="imshard-lease", daemon=True)
     renewer.start()
@@ -50,6 +54,8 @@ def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "r
         renewer.join(timeout=2)
         with suppress(OSError):  # It expires by itself.
             store.objects.delete(name)
+        if is_new and isinstance(store.objects, LocalObjects):  # A first run that was refused leaves no folder.
+            store.objects.remove_if_empty("runs")
 
 
 def read_leases(store: Store) -> list[Lease]:

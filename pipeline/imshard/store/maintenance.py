@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from imshard.errors import RunError, StoreError, UsageError
 from imshard.store.annotations import annotation_files
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease, read_leases
-from imshard.store.records import File, Manifest, Record, Snapshot, Summary
+from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
+from imshard.store.rows import write_rows
 from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshots
 
 KEEP_DAYS = 7.0
@@ -47,7 +48,9 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         raise StoreError(
             f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it."
         )
-    repaired = _publish_over(store, snapshot.number, _without(manifest, set(damaged)), snapshot, "repair")
+    segments = tuple(_mended(store, snapshot.number + 1, each, damaged) for each in manifest.segments)
+    manifest = _without(manifest.replace(segments=segments), set(damaged))
+    repaired = _publish_over(store, snapshot.number, manifest, snapshot, "repair")
     return report._replace(snapshot=repaired.number, repaired=True)
 
 
@@ -126,6 +129,14 @@ def _damaged(store: Store, files: Iterable[File]) -> list[str]:
 
     with ThreadPoolExecutor(8) as pool:
         return [name for name in pool.map(fault, files) if name]
+
+
+def _mended(store: Store, generation: int, segment: Segment, damaged: Container[str]) -> Segment:
+    """The segment with both copies of its rows written again, if just one of them is damaged."""
+    whole = [file for file in (segment.rows, segment.spare) if file and file.name not in damaged]
+    if len(whole) != 1:
+        return segment
+    return write_rows(store, store.new_folder("segments", generation), store.read_table(whole[0]), segment)
 
 
 def _without(manifest: Manifest, damaged: set[str]) -> Manifest:

@@ -82,6 +82,12 @@ class LocalObjects:
             for folder in Path(name).parents[:-2]:  # Top-level folders are shared with running writers.
                 (self.root / folder).rmdir()
 
+    def remove_if_empty(self, folder: str) -> None:
+        """Remove a folder, and then each above it up to the root itself, for as long as they are empty."""
+        with suppress(OSError):
+            for each in (Path(folder), *Path(folder).parents):
+                (self.root / each).rmdir()
+
     def _stage(self, name: str, chunks: Chunks) -> Path:
         staged = self.root / f"{name}.{secrets.token_hex(4)}.tmp"
         _make_folder(staged.parent)

@@ -95,6 +95,8 @@ class Segment(Record):
 
     number: int
     rows: File
+    spare: File | None = None
+    """A second copy of `rows`, in another folder: ids, and so labels, could not be worked out again."""
     slots: int
     indexed: int
     failed: int

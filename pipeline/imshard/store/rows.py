@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.store.files import Store
+from imshard.store.files import Store, parquet_bytes
 from imshard.store.records import Segment
 
 Result = TypeVar("Result")
@@ -103,8 +103,10 @@ def content_keys(rows: pa.Table) -> NDArray[np.int64]:
 def write_rows(store: Store, folder: str, rows: pa.Table, segment: Segment | None = None) -> Segment:
     """Store `rows` as those of `segment`, or of a new segment that has no number yet."""
     indexed, skipped = int(has_status(rows, INDEXED).sum()), int(has_status(rows, SKIPPED).sum())
+    content = [parquet_bytes(conform(plain_containers(rows)))]
     facts: dict[str, Any] = {
-        "rows": store.write_table(f"{folder}/rows", conform(plain_containers(rows))),
+        "rows": store.write(f"{folder}/rows.parquet", content),
+        "spare": store.write(f"tables/{folder.removeprefix('segments/')}/rows.parquet", content),
         "indexed": indexed,
         "skipped": skipped,
         "failed": len(rows) - indexed - skipped,

@@ -18,7 +18,7 @@ def enrol(source, store, profile, **options):
 
 def evaluated(store):
     collection = imshard.open(store)
-    return evaluate_identities(collection._state, collection._images)
+    return evaluate_identities(collection._state, collection._images.table(["label"]).drop_null())
 
 
 def people(found):

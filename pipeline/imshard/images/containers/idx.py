@@ -18,6 +18,12 @@ from imshard.images.opening import read_file
 _IMAGES, _LABELS = struct.Struct(">4I"), struct.Struct(">2I")
 
 
+def labels_beside(location: str) -> str | None:
+    """Where the labels of an IDX file of images would be; None for any other file."""
+    beside, found = re.subn(r"images(.)idx3(?=-ubyte[^/]*$)", r"labels\1idx1", location)
+    return beside if found else None
+
+
 class Idx(Container):
     @cached_property
     def _stream(self) -> Any:
@@ -55,12 +61,11 @@ class Idx(Container):
         return f"P5 {self._shape[2]} {self._shape[1]} 255\n".encode()
 
     def _labels(self, count: int) -> pa.Array | None:
-        location, found = re.subn(r"images(.)idx3(?=[^/]*$)", r"labels\1idx1", self.location)
+        if not (location := labels_beside(self.location)):
+            return None
         try:
-            content = read_file(location, self.limits.retries) if found else None
+            content = read_file(location, self.limits.retries)
         except FileNotFoundError:
-            content = None
-        if content is None:
             return None
         content = gzip.decompress(content) if location.lower().endswith(".gz") else content
         if _LABELS.unpack_from(content) != (0x801, count) or len(content) < _LABELS.size + count:
