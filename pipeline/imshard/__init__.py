@@ -6,11 +6,11 @@
 Names load on first use, so importing the package costs nothing.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from imshard.environment import disable_telemetry
 from imshard.errors import ImshardError
+from imshard.lazy import on_first_use
 
 if TYPE_CHECKING:
     from imshard.api import check, gc, open, rollback
@@ -23,19 +23,8 @@ if TYPE_CHECKING:
 __all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "read", "rollback", "show", "train"]
 __version__ = "0.1.0"
 
-_MODULES = {
-    "Collection": "collection",
-    "demo": "demonstration",
-    "index": "run",
-    "read": "text",
-    "show": "views.notebook",
-    "train": "run",
-}
+_MODULES = {"Collection": "collection", "demo": "demonstration", "read": "text", "show": "views.notebook"}
+_MODULES |= dict.fromkeys(("index", "train"), "run") | dict.fromkeys(("open", "check", "rollback", "gc"), "api")
+__getattr__ = on_first_use(__name__, _MODULES)
 
 disable_telemetry()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)

@@ -14,11 +14,11 @@ from imshard.reader.clusters import cluster_table
 from imshard.reader.outliers import outlier_table
 from imshard.reader.state import State
 from imshard.reader.status import status
-from imshard.reader.tables import error_table, image_table
+from imshard.reader.tables import Images, error_table
 from imshard.store.annotations import annotate
 from imshard.store.files import Store
 from imshard.store.rows import THUMBNAILS, VECTORS, split_places
-from imshard.store.selection import blocks_of, live_places
+from imshard.store.selection import blocks_of
 from imshard.store.snapshots import read_manifest, read_snapshot, require_snapshots
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ Stored = int | str | os.PathLike[str]
 """A stored image's id or path."""
 
 _ROWS_A_CHUNK = 1 << 16
+_PREDICTED = ("id", "path", *predictions.DECISIONS.names)
 
 
 class Collection:
@@ -45,6 +46,7 @@ class Collection:
             raise UsageError(f"There is no snapshot {snapshot}: this store has 1 to {numbers[-1]}.")
         self._snapshot = read_snapshot(files, snapshot or numbers[-1])
         self._state = State(files, read_manifest(files, self._snapshot), self._snapshot.config)
+        self._images = Images(self._state)
         self._allowed = lru_cache(8)(self._restrict)
         if files.remote and snapshot is None:
             files.trim_cache([self._snapshot.manifest, *self._state.manifest.files()])
@@ -111,7 +113,7 @@ class Collection:
 
     def images(self, *, where: str | None = None) -> pa.Table:
         """One row for each indexed image: id, path, size, label, cluster, quality, and the user's own columns."""
-        return self._where(where).drop_columns("place")
+        return self._where(where, self._images.names).drop_columns("place")
 
     def vectors(self) -> "dask.array.Array":
         """(images, dimensions) float32 unit vectors, in the order of `images()`."""
@@ -120,9 +122,7 @@ class Collection:
 
         state = self._state
         state.require_part(VECTORS)
-        blocks = blocks_of(
-            state.store, state.segments, [VECTORS], live_places(state.store, state.segments), _ROWS_A_CHUNK
-        )
+        blocks = blocks_of(state.store, state.segments, [VECTORS], state.places, _ROWS_A_CHUNK)
         chunks = [da.from_delayed(delayed(block.__call__)(), (len(block), block.width), "float16") for block in blocks]
         return da.concatenate(chunks).astype("float32")
 
@@ -150,7 +150,7 @@ class Collection:
         from imshard.reader.duplicates import crossing, duplicate_table
 
         groups = duplicate_table(self._state, similar)
-        return crossing(groups, self._where(across)["id"]) if across else groups
+        return crossing(groups, self._where(across, ["id"])["id"]) if across else groups
 
     def mark_distinct(self, image: Stored, *others: Stored) -> None:
         """Remember that `image` is not a duplicate of any of the others."""
@@ -162,8 +162,7 @@ class Collection:
         """Give labels to stored images. They are kept by id, outside snapshots."""
         ids, _ = self._state.names_at(np.array([self._state.require(image) for image in labels], np.int64))
         annotate(self._state.store, "labels", pa.table({"id": ids, "label": pa.array(labels.values(), pa.string())}))
-        self.__dict__.pop("_images", None)
-        self._allowed.cache_clear()
+        self._forget_labels()
 
     def outliers(self, count: int = 20) -> pa.Table:
         """The most unusual images: `id path score reason`."""
@@ -176,7 +175,7 @@ class Collection:
         """
         from imshard.reader.evaluation import evaluate
 
-        report = evaluate(self._state, self._embedder, self._images, k=k, queries=queries)
+        report = evaluate(self._state, self._embedder, self._images.table(["label", "cluster"]), k=k, queries=queries)
         return report | {"classifier": self.classifier()}
 
     def predict(self, images: "ImageLike | Sequence[ImageLike]" = None, *, where: str | None = None) -> pa.Table:
@@ -185,7 +184,7 @@ class Collection:
         `images` are as for `search`. Without them this reads the stored images' predictions, and adds their `id`.
         """
         if images is None:
-            return predictions.stored_predictions(self._state, self._where(where))
+            return predictions.stored_predictions(self._state, self._where(where, _PREDICTED))
         if where:
             raise UsageError("A condition chooses among stored images, so it cannot be combined with given ones.")
         return pa.concat_tables([predictions.LABELLED.empty_table(), *self.predict_batches(images)])
@@ -206,11 +205,11 @@ class Collection:
 
     def to_label(self, count: int = 50) -> pa.Table:
         """The unlabelled images whose labels would teach the classifier most: `id path best confidence`."""
-        return predictions.to_label(self._state, self._images, count)
+        return predictions.to_label(self._state, self._images.table([*_PREDICTED, "label"]), count)
 
     def suspect_labels(self, count: int = 50) -> pa.Table:
         """The labels that look wrong, worst first: `id path label best confidence`."""
-        return predictions.suspect_labels(self._state, self._images, count)
+        return predictions.suspect_labels(self._state, self._images.table(["id", "path", "label"]), count)
 
     def match(self, first: "ImageLike", second: "ImageLike", **options: Any) -> dict[str, Any]:
         """Whether two images show one identity: `match`, `distance` and `threshold`."""
@@ -226,13 +225,9 @@ class Collection:
         """Write `images()` to a .parquet or .csv file, and return the number of rows."""
         from imshard.reader.export import export
 
-        images = self._where(where)
+        images = self._where(where, self._images.names)
         export(self._state, images, file, vectors=vectors)
         return len(images)
-
-    @cached_property
-    def _images(self) -> pa.Table:
-        return image_table(self._state)
 
     @cached_property
     def _embedder(self) -> "Embedder":
@@ -240,12 +235,17 @@ class Collection:
 
         return Embedder(self._state)
 
-    def _where(self, condition: str | None) -> pa.Table:
+    def _where(self, condition: str | None, columns: Sequence[str]) -> pa.Table:
         if not condition:
-            return self._images
+            return self._images.table(columns)
         from imshard.reader.conditions import places_where
 
-        return self._images.filter(np.isin(self._images["place"].to_numpy(), places_where(self._images, condition)))
+        passing = np.isin(self._state.places, places_where(self._images, condition))
+        return self._images.table(columns).filter(passing)
+
+    def _forget_labels(self) -> None:
+        self._images.forget_labels()
+        self._allowed.cache_clear()
 
     def _restrict(self, condition: str) -> list[Any]:
         from imshard.reader.conditions import places_where

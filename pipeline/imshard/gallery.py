@@ -1,7 +1,7 @@
 """A collection with what people need in order to look through it: pictures by id, filters, and the map."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from threading import Lock
@@ -17,6 +17,7 @@ from imshard.errors import ImshardError, UsageError
 from imshard.reader.catalogue import Catalogue, Filter
 from imshard.reader.pictures import Pictures, thumbnail_of_file
 from imshard.reader.status import HISTORY
+from imshard.store.annotations import annotation_files
 from imshard.store.rows import CLUSTERS, THUMBNAILS
 from imshard.store.snapshots import latest_snapshot, read_snapshot
 
@@ -38,6 +39,7 @@ class Gallery(Collection):
         self._pictures = Pictures(self._state)
         self._outliers = lru_cache(4)(super().outliers)
         self._labelling = Lock()
+        self._label_files = annotation_files(self._state.store, "labels")
 
     def __contains__(self, image: Stored) -> bool:
         return self._state.find(image) is not None
@@ -134,10 +136,16 @@ class Gallery(Collection):
     def outliers(self, count: int = 20) -> pa.Table:
         return self._outliers(count)
 
-    def label(self, labels: Mapping[Stored, str]) -> None:
+    def take_up_labels(self) -> None:
+        """Read the labels again if any process has saved some since they were last read."""
+        if annotation_files(self._state.store, "labels") != self._label_files:
+            self._forget_labels()
+
+    def _forget_labels(self) -> None:
         with self._labelling:
-            super().label(labels)
-            self._catalogue.relabel(self._rows(list(labels)), list(labels.values()))
+            self._label_files = annotation_files(self._state.store, "labels")
+            self._images.forget_labels()
+            self._catalogue.relabel(self._images.table(["label"])["label"])
             self._allowed.cache_clear()
 
     @cached_property

@@ -190,3 +190,11 @@ def test_once_everything_is_labelled_the_doubted_labels_are_suggested(trained, t
     client.post("/api/labels", json={"labels": dict.fromkeys(bare, "other")})
     suggested = client.get("/api/suggestions").json()
     assert suggested["doubted"] and suggested["images"][0]["path"].endswith("green/3.jpg")
+
+
+def test_labels_that_another_process_saves_are_taken_up(client, own_store, image):
+    assert ids_in(client.get("/api/search", params={"id": image, "label": "late"})) == []
+    imshard.open(own_store).label({int(image): "late"})
+    client.get("/api/status")
+    assert client.get(f"/api/images/{image}").json()["label"] == "late"
+    assert ids_in(client.get("/api/search", params={"id": image, "label": "late"})) == [image]

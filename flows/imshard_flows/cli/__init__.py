@@ -6,10 +6,13 @@ import os
 import signal
 import sys
 import warnings
-from typing import NoReturn
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn
 
 import typer
 
+from imshard.environment import load_arrow_alone
 from imshard.errors import ImshardError, UsageError
 from imshard_flows.cli import building, classifying, maintaining, matching, reading, scheduling, text, viewing
 
@@ -21,9 +24,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _prepared(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**options: Any) -> None:
+        load_arrow_alone()
+        command(**options)
+
+    return run
+
+
 for group in (building, reading, classifying, matching, text, viewing, maintaining, scheduling):
     for command in group.COMMANDS:
-        app.command()(command)
+        app.command()(_prepared(command))
 
 _INTERRUPTED = 130
 

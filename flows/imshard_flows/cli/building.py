@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from imshard.store.records import Summary
 
 Profile = Annotated[
-    str | None, Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes, glyphs, faces or iris.")
+    str | None,
+    Option(metavar="NAME", help="fast, balanced, best, classic, textures, shapes, glyphs, faces, iris or objects."),
 ]
 Workers = Annotated[int | None, Option(metavar="N", help="Local workers.  [default: one a core]")]
 Labels = Annotated[str | None, Option(metavar="folders|FILE", help="Folder names, or a file with path and label.")]

@@ -13,27 +13,31 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_ROWS_AT_ONCE = 1 << 15
 _PATHS = ("path", "query", "typical")
 
 
 def print_tables(tables: "Iterable[pa.Table]", as_json: bool, *, hide: Sequence[str] = (), empty: str = "") -> None:
     """`hide` names columns that only JSON shows. `empty` goes to standard error if there are no rows."""
+    from imshard_flows.cli import columns
+
     printed = False
     for table in tables:
-        for batch in table.to_batches(10_000):
-            rows = batch.to_pylist()
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            rows = table.slice(start, _ROWS_AT_ONCE)
             if as_json:
-                sys.stdout.write("".join(_json_line(row) for row in rows))
-            elif rows:
-                print_rows([{name: row[name] for name in row if name not in hide} for row in rows], header=not printed)
-            printed = printed or bool(rows)
+                sys.stdout.write(columns.json_lines(rows, lambda name, value: json.dumps(_json_value(name, value))))
+            else:
+                shown = [name for name in rows.column_names if name not in hide]
+                sys.stdout.write(columns.aligned_lines(rows.select(shown), _cell, header=not printed))
+            printed = True
     if empty and not printed:
         sys.stderr.write(f"{empty}\n")
 
 
 def print_record(record: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
-        sys.stdout.write(_json_line(record))
+        sys.stdout.write(json.dumps({name: _json_value(name, value) for name, value in record.items()}) + "\n")
         return
     width = max(map(len, record))
     sys.stdout.write(
@@ -41,16 +45,14 @@ def print_record(record: Mapping[str, Any], as_json: bool) -> None:
     )
 
 
-def print_rows(rows: Sequence[Mapping[str, Any]], *, header: bool = True) -> None:
-    """Aligned columns that are never cut or wrapped, so that a path can be copied whole."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [names] * header + [[_cell(name, row.get(name)) for name in names] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if isinstance(rows[0].get(name), int | float) else str.ljust for name in names]
-    for line in lines:
-        sys.stdout.write(
-            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip() + "\n"
-        )
+def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    """A few records, whose keys may differ, as a table."""
+    import pyarrow as pa
+
+    from imshard_flows.cli import columns
+
+    names = dict.fromkeys(name for row in rows for name in row)
+    sys.stdout.write(columns.aligned_lines(pa.table({name: [row.get(name) for row in rows] for name in names}), _cell))
 
 
 def _cell(name: str, value: Any) -> str:
@@ -74,10 +76,6 @@ def _size(count: int) -> str:
     from rich.filesize import decimal
 
     return decimal(count)
-
-
-def _json_line(row: Mapping[str, Any]) -> str:
-    return json.dumps({name: _json_value(name, value) for name, value in row.items()}) + "\n"
 
 
 def _json_value(name: str, value: Any) -> Any:

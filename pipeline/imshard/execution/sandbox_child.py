@@ -8,6 +8,7 @@ import warnings
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 
+from imshard.environment import load_arrow_alone
 from imshard.errors import ImshardError
 
 _IDLE_SECONDS = 600
@@ -41,5 +42,6 @@ def _die_with_parent() -> None:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about metadata, and name no file.
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    load_arrow_alone()
     serve(Connection(int(sys.argv[1])))
     os._exit(0)

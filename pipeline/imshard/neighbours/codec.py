@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.neighbours.fingerprints import fingerprint
-from imshard.neighbours.rows import blocks, unit_rows, widen
+from imshard.neighbours.rows import blocks, checked_unit_rows, widen
 
 MAX_LISTS = 4096  # Assigning rows to lists is most of a large build.
 SAMPLE_ROWS_A_LIST = 32
@@ -54,7 +54,7 @@ class Codec:
     @classmethod
     def train(cls, sample: NDArray, total: int, *, seed: int = 0) -> Self:
         """Learn from unit rows (m, d) a codec for a collection of `total` rows."""
-        sample = unit_rows(sample, "vectors")
+        sample = checked_unit_rows(sample, "vectors")
         if not len(sample):
             raise UsageError("An index needs at least one vector.")
         random = np.random.default_rng(seed)
@@ -87,7 +87,7 @@ class Codec:
         codes = np.empty((count, self.code_bytes), np.uint8)
         for block in blocks(count, self.rotation.shape[1]):
             halves = np.ascontiguousarray(vectors[block], np.float16)
-            rows = unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start)
+            rows = checked_unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start)
             rotated = rows @ self.rotation
             lists[block] = _nearest(rotated, self.centroids)
             digits, lengths = self._quantise(rotated, self.centroids[lists[block]])

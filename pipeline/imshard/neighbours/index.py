@@ -14,7 +14,7 @@ from imshard.neighbours.codec import Codec
 from imshard.neighbours.effort import Tuning, effort_for
 from imshard.neighbours.exact import scan
 from imshard.neighbours.lists import InvertedLists
-from imshard.neighbours.rows import Rows, blocks, narrow, unit_rows, widen
+from imshard.neighbours.rows import Rows, blocks, checked_unit_rows, narrow, widen
 from imshard.neighbours.selection import Selection
 from imshard.neighbours.tuning import tune
 
@@ -49,12 +49,14 @@ class VectorIndex:
         `ids` (n,) are numbers or strings, and default to row numbers. `recall` is the target for recall@10.
         """
         _check_target(recall)
-        source = X if hasattr(X, "shape") else unit_rows(X, "vectors")
+        source = X if hasattr(X, "shape") else checked_unit_rows(X, "vectors")
         if len(source.shape) != 2 or 0 in source.shape:
             raise UsageError(f"vectors must have the shape (rows, dimensions), both at least 1, not {source.shape}.")
         count, width = source.shape
         ids = np.arange(count) if ids is None else _checked_ids(ids, count)
-        halves = (narrow(unit_rows(source[part], "vectors", first_row=part.start)) for part in blocks(count, width))
+        halves = (
+            narrow(checked_unit_rows(source[part], "vectors", first_row=part.start)) for part in blocks(count, width)
+        )
         vectors = np.concatenate(list(halves)) if count <= EXACT_ROWS else files.spill(halves, width)
         sample = np.random.default_rng(seed).choice(count, Codec.sample_size(count), replace=False)
         codec = Codec.train(widen(vectors[np.sort(sample)]), count, seed=seed)
@@ -141,7 +143,7 @@ class VectorIndex:
         self, queries: ArrayLike, k: int = 10, *, exact: bool = False, allowed: ArrayLike | Selection | None = None
     ) -> tuple[NDArray, NDArray]:
         """Like `search`, but gives int64 row numbers."""
-        queries = unit_rows(queries, "queries", width=self.codec.width)
+        queries = checked_unit_rows(queries, "queries", width=self.codec.width)
         if not isinstance(k, (int, np.integer)) or k < 1:
             raise UsageError(f"k must be a whole number of at least 1, not {k!r}.")
         selection = None if allowed is None else self._selection(allowed)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.reader.outliers import FAULTS, fault_limit
+from imshard.reader.tables import Images
 
 DETAILS = ("id", "path", "width", "height", "size", "label", "cluster")
 MOSAIC_SIDE = 32
@@ -36,7 +37,8 @@ class Filter:
 class Catalogue:
     """Rows are in the order of `images()`, which is that of their places."""
 
-    def __init__(self, images: pa.Table, map_side: int) -> None:
+    def __init__(self, columns: Images, map_side: int) -> None:
+        images = columns.table([*DETAILS, *FAULTS, "distance", "map_row", "map_column"])
         self.table = images.select(DETAILS).combine_chunks()
         self.places: NDArray[np.int64] = images["place"].to_numpy()
         self._faults = {name: _numbers(images, name) for name in FAULTS}
@@ -46,10 +48,8 @@ class Catalogue:
         row, column = (_numbers(images, name) * self.side // map_side for name in ("map_row", "map_column"))
         self._cells = row * self.side + column
 
-    def relabel(self, rows: Rows, labels: list[str]) -> None:
-        given = pc.index_in(pa.array(np.arange(len(self.table))), pa.array(rows[::-1], pa.int64()))
-        column = pc.coalesce(pa.array(labels[::-1], pa.string()).take(given), self.table["label"])
-        self.table = self.table.set_column(DETAILS.index("label"), "label", column).combine_chunks()
+    def relabel(self, labels: pa.ChunkedArray) -> None:
+        self.table = self.table.set_column(DETAILS.index("label"), "label", labels.combine_chunks())
 
     def matching(self, only: Filter) -> Rows:
         wanted = np.ones(len(self.table), bool)

@@ -9,9 +9,7 @@ from imshard.store.rows import CLUSTERS
 
 def cluster_table(state: State, examples: int) -> pa.Table:
     """Largest first: `cluster`, `size`, `spread` (root mean square distance from the centre) and `typical` paths."""
-    state.require_part(CLUSTERS)
     table = state.table_part(CLUSTERS)
-    assert table is not None
     labels, distances = table["cluster"].to_numpy(), table["distance"].to_numpy()
     order = np.lexsort((distances, labels))
     clusters, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)

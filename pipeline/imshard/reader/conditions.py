@@ -2,10 +2,10 @@
 
 import duckdb
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
+from imshard.reader.tables import Images
 
 MAX_LENGTH = 100_000
 _SEAL = """
@@ -19,18 +19,20 @@ _SEAL = """
 """
 
 
-def places_where(images: pa.Table, condition: str) -> NDArray[np.int64]:
+def places_where(images: Images, condition: str) -> NDArray[np.int64]:
     """The `place` of each row for which the condition is true."""
     if len(condition) > MAX_LENGTH:
         raise UsageError(f"The condition has {len(condition):,} characters; the limit is {MAX_LENGTH:,}.")
+    text = condition.lower().replace('""', '"')
+    table = images.table(name for name in images.names if name.lower() in text or "columns" in text)
     with duckdb.connect() as database:
         database.execute(_SEAL)
         try:
             # Parsed as one expression, so it cannot carry a second statement.
-            chosen = database.from_arrow(images).filter(duckdb.SQLExpression(condition)).project("place")
+            chosen = database.from_arrow(table).filter(duckdb.SQLExpression(condition)).project("place")
             return np.asarray(chosen.fetchnumpy()["place"], np.int64)
         except (duckdb.Error, TypeError) as error:
-            columns = ", ".join(name for name in images.column_names if name != "place")
+            columns = ", ".join(images.names)
             raise UsageError(
                 f"Cannot use the condition {condition!r}: {str(error).splitlines()[0]}\n"
                 f"Put text in single quotes. The columns are {columns}."

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
-from imshard.store.rows import OUTLIERS, gather_rows
+from imshard.store.rows import OUTLIERS
 
 FAULTS = {"emptiness": "nearly empty", "darkness": "very dark", "glare": "blown out", "blur": "blurred"}
 _FAULT, _RARE = 0.7, 0.35
@@ -25,11 +25,12 @@ def outlier_table(state: State, count: int) -> pa.Table:
     middle = np.median(raw)
     spread = 1.4826 * np.median(np.abs(raw - middle)) or raw.std() or 1
     top = np.argsort(-raw, kind="stable")[:count]
-    images = gather_rows(state.store, state.segments, ["id", "path", "width", "height", *FAULTS])
+    images = state.rows(["width", "height", *FAULTS])
     usual = {name: np.median(images[name].fill_null(0).to_numpy()) for name in (*FAULTS, "width", "height")}
     chosen, scores = images.take(top), (raw[top] - middle) / spread
     reasons = [_reason(row, score, usual) for row, score in zip(chosen.to_pylist(), scores, strict=True)]
-    return pa.table({"id": chosen["id"], "path": chosen["path"], "score": scores.astype(np.float32), "reason": reasons})
+    ids, paths = state.names_at(state.places[top])
+    return pa.table({"id": ids, "path": paths, "score": scores.astype(np.float32), "reason": reasons})
 
 
 def fault_limit(median: float) -> float:
@@ -42,8 +43,7 @@ def _raw_scores(state: State) -> NDArray[np.float64]:
     if method is None:
         raise UsageError("This store does not score outliers. Run `imshard index --set outliers.method=neighbours`.")
     if OUTLIERS in state.manifest.models:
-        state.require_part(OUTLIERS)
-        return np.asarray((state.table_part(OUTLIERS) or {})["score"], np.float64)
+        return np.asarray(state.table_part(OUTLIERS)["score"], np.float64)
     graph = read_graph(state)
     known = graph.rows >= 0
     scores = np.sqrt(2 * np.where(known, graph.distances, 0)).sum(axis=1) / np.maximum(known.sum(axis=1), 1)

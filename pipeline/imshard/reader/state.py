@@ -1,6 +1,7 @@
 """One snapshot, opened. Whatever is read from it is kept, since a snapshot never changes."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,8 @@ class State:
         self.store, self.manifest, self.config = store, manifest, config
         self.segments = [segment for segment in manifest.segments if segment.indexed]
         self._numbered = {segment.number: segment for segment in self.segments}
+        self._columns: dict[str, pa.ChunkedArray] = {}
+        self._parts: dict[str, pa.Table] = {}
         self._names = lru_cache(_CACHED_SEGMENTS)(self._read_names)
 
     @cached_property
@@ -42,14 +45,25 @@ class State:
             raise self.incomplete(name)
         return self.manifest.models[name]
 
+    def has(self, part: str) -> bool:
+        """Whether there are images, and all have an array or a table of this name."""
+        return bool(self.segments) and all(part in each.arrays or part in each.tables for each in self.segments)
+
     def require_part(self, name: str) -> None:
-        if not self.segments or any(name not in each.arrays and name not in each.tables for each in self.segments):
+        if not self.has(name):
             raise self.incomplete(name)
 
     def incomplete(self, part: str) -> StoreError:
         if not self.segments:
             return StoreError(f"{self.store.location} holds no images. `imshard errors` says why files were left out.")
         return StoreError(f"{self.store.location} has no {part} at present. Run `imshard index` to make it.")
+
+    def rows(self, columns: Sequence[str]) -> pa.Table:
+        """Some stored columns of every indexed image, in order, with `place`."""
+        if missing := [name for name in columns if name not in self._columns]:
+            read = gather_rows(self.store, self.segments, missing)
+            self._columns |= {name: read[name] for name in missing}
+        return pa.table({name: self._columns[name] for name in columns} | {"place": self.places})
 
     def names_at(self, places: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
         """The id and path at each place."""
@@ -70,14 +84,9 @@ class State:
     @cached_property
     def _by_id(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Every id, ascending, and the place of each."""
-        rows = gather_rows(self.store, self.segments, ["id"])
-        ids = rows["id"].to_numpy()
+        ids = self.rows(["id"])["id"].to_numpy()
         order = np.argsort(ids)
-        return ids[order], rows["place"].to_numpy()[order]
-
-    @cached_property
-    def _paths(self) -> pa.Table:
-        return gather_rows(self.store, self.segments, ["path"])
+        return ids[order], self.places[order]
 
     def find(self, image: int | str | os.PathLike[str]) -> int | None:
         """The place of a stored image, given its id or its path."""
@@ -85,14 +94,13 @@ class State:
             ids, places = self._by_id
             position = ids.searchsorted(image) if 0 <= image < 2**63 else len(ids)
             return int(places[position]) if position < len(ids) and ids[position] == image else None
-        position = pc.index(self._paths["path"], absolute(image)).as_py()
-        return None if position < 0 else int(self._paths["place"][position].as_py())
+        position = pc.index(self.rows(["path"])["path"], absolute(image)).as_py()
+        return None if position < 0 else int(self.places[position])
 
     def require(self, image: int | str | os.PathLike[str]) -> int:
         """Like `find`, also for an id written as text, and with an error for an image that is not stored."""
-        place = self.find(image)
-        if place is None and isinstance(image, str) and image.isascii() and image.isdigit():
-            place = self.find(int(image))
+        place = self.find(int(image)) if isinstance(image, str) and image.isascii() and image.isdigit() else None
+        place = self.find(image) if place is None else place
         if place is None:
             raise UsageError(f"{image} is not the path or id of an image in this store.")
         return place
@@ -107,17 +115,15 @@ class State:
         """The place of every indexed image, ascending."""
         return live_places(self.store, self.segments)
 
-    def table_part(self, name: str) -> pa.Table | None:
-        """One of the segments' tables, with a row for each indexed image in order; None if any segment lacks it."""
-        if not self.segments or any(name not in segment.tables for segment in self.segments):
-            return None
+    def table_part(self, name: str) -> pa.Table:
+        """One of the segments' tables, with a row for each indexed image in order."""
 
         def read(segment: Segment) -> pa.Table:
             table = self.store.read_table(segment.tables[name])
-            return (
-                table
-                if segment.indexed == segment.slots
-                else table.take(read_rows(self.store, segment, ["slot"])["slot"])
-            )
+            whole = segment.indexed == segment.slots
+            return table if whole else table.take(read_rows(self.store, segment, ["slot"])["slot"])
 
-        return pa.concat_tables(each_segment(self.store, self.segments, read))
+        if name not in self._parts:
+            self.require_part(name)
+            self._parts[name] = pa.concat_tables(each_segment(self.store, self.segments, read))
+        return self._parts[name]

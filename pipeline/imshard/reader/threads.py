@@ -5,49 +5,32 @@ it ten times slower.
 """
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-import faiss
-from threadpoolctl import ThreadpoolController
+from imshard.blas import one_blas_thread
 
 Item = TypeVar("Item")
 
 _MOST_THREADS = 16
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(threading_layer="pthreads")
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """FAISS's limit belongs to the calling thread. BLAS's is process-wide, so the last holder restores it."""
-    global _holders
+    """Keep FAISS and the matrix library on the calling thread."""
+    import faiss
+
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_blas().limit(limits=1))
-        _holders += 1
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
         faiss.omp_set_num_threads(before)
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
 
 
 def in_parallel(function: Callable[[Item], Any], items: Iterable[Item]) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from imshard.errors import UsageError
 from imshard.images.user_tables import read_user_table
 from imshard.locations import absolute, parent
 from imshard.reader.state import State
-from imshard.reader.tables import label_table
+from imshard.reader.tables import Images
 from imshard.stages.job import Job
 from imshard.store.annotations import annotate, labels_of
 from imshard.store.files import Store
@@ -77,7 +77,7 @@ def labelled_images(job: Job, manifest: Manifest) -> pa.Table:
 def images_with_labels(job: Job, manifest: Manifest) -> pa.Table:
     """`id`, `place` and `label` of each image, in order, as they will be once this run is published."""
     config = job.config
-    images = label_table(State(job.store, manifest, config.recorded()))
+    images = Images(State(job.store, manifest, config.recorded())).table(["id", "label"])
     if config.label_file:
         given = match_labels(job.store, manifest, config.label_file, config.limits.retries, warn=False)
         labels = pc.coalesce(given["label"].take(pc.index_in(images["id"], given["id"])), images["label"])

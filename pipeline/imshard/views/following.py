@@ -1,4 +1,4 @@
-"""Keep to a store's newest snapshot."""
+"""Keep to a store's newest snapshot and labels."""
 
 import gc
 import logging
@@ -32,6 +32,7 @@ class Follower:
                     newer = Gallery(present.location)
                     newer.warm()
                     self.gallery = newer
+                self.gallery.take_up_labels()
             except ImshardError as error:
                 if str(error) != self._problem:
                     log.warning("Staying with snapshot %d: %s", present.snapshot, error)

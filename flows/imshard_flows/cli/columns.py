@@ -1,0 +1,59 @@
+"""Lay out a table as lines of text a column at a time, so that a million rows need no million Python calls."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Cell = Callable[[str, Any], str]
+"""The text of one value, given its column's name."""
+
+_PLAIN = r"^[ !#-\[\]-~]*$"
+"""Printable ASCII with no quotation mark or backslash, which needs no escaping anywhere."""
+
+
+def json_lines(table: pa.Table, cell: Cell) -> str:
+    pieces: list[Any] = []
+    for name in table.column_names:
+        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", _texts(name, table[name], cell)]
+    return _joined(pc.binary_join_element_wise(*pieces, "}", ""))
+
+
+def aligned_lines(table: pa.Table, cell: Cell, *, header: bool = True) -> str:
+    """Columns are never cut or wrapped, so that a path can be copied whole. Numbers keep to the right."""
+    padded = []
+    for field in table.schema:
+        texts = pa.concat_arrays(
+            [pa.array([field.name] * header, pa.string()), _texts(field.name, table[field.name], cell)]
+        )
+        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+        padded.append((pc.utf8_lpad if is_number else pc.utf8_rpad)(texts, pc.max(pc.utf8_length(texts)).as_py()))
+    return _joined(pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(*padded, "  ")))
+
+
+def _texts(name: str, column: pa.ChunkedArray, cell: Cell) -> pa.Array:
+    """`cell` of each value. It is called once for each distinct one, and not for plain text, which it only quotes."""
+    values, text_of = column.combine_chunks(), partial(cell, name)
+    if pa.types.is_nested(values.type):
+        return _each(values.to_pylist(), text_of)
+    if name == "id" or pa.types.is_large_string(values.type):
+        values = values.cast(pa.string())
+    if not pa.types.is_string(values.type):
+        distinct = values.dictionary_encode(null_encoding="encode")
+        return _each(distinct.dictionary.to_pylist(), text_of).take(distinct.indices)
+    plain = pc.and_not(pc.match_substring_regex(values, _PLAIN), pc.starts_with(values, "file://"))
+    before, after = text_of("x").split("x")
+    quoted = pc.binary_join_element_wise(before, values, after, "").fill_null(text_of(None))
+    odd = pc.invert(plain).fill_null(False)
+    return pc.replace_with_mask(quoted, odd, _each(values.filter(odd).to_pylist(), text_of))
+
+
+def _each(values: Sequence[Any], text_of: Callable[[Any], str]) -> pa.Array:
+    return pa.array(map(text_of, values), pa.string())
+
+
+def _joined(lines: pa.Array) -> str:
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()) + "\n"
