@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from sklearn import metrics
 
 from imshard.errors import UsageError
 from imshard.learn import Ensemble, Estimator
+from imshard.learn.blocks import as_blocks
 from imshard.learn.supervised import ensemble
+from imshard.learn.supervised import folds as folds_module
 from imshard.learn.supervised.decision import Decisions
 from imshard.learn.supervised.examples import FOLDS, Examples, assign_folds
 from imshard.learn.supervised.report import decision_report
@@ -142,6 +145,38 @@ def test_the_report_has_scikit_learns_figures():
     found = [[each[name] for each in report["per_class"]] for name in ("precision", "recall", "f1", "held_out")]
     assert_allclose(found, metrics.precision_recall_fscore_support(labels, best))
     assert report["calibration_error"] == pytest.approx(0.05 * report["accuracy"] + 0.25 * (1 - report["accuracy"]))
+
+
+def test_mistakes_are_the_confusion_matrix_off_its_diagonal_commonest_first():
+    labels, best = np.array([[0, 0, 1, 2, 2, 2], [0, 1, 1, 0, 0, 2]])
+    report = decision_report(labels, Decisions(best, np.ones(6), np.ones(6, bool)), ["a", "b", "c"])
+    assert report["mistakes"] == [[2, 0, 2], [0, 1, 1]]
+
+
+def test_thousands_of_classes_never_hold_a_score_for_every_row(monkeypatch):
+    monkeypatch.setattr(folds_module, "SAMPLE_ROWS", 20)
+    random, y = np.random.default_rng(0), np.arange(9000) // 3
+    X = (random.normal(size=(3000, 16))[y] + 0.1 * random.normal(size=(9000, 16))).astype(np.float32)
+    tracemalloc.start()
+    model = Ensemble(["gaussian"], loss={0: {1: 5}}).fit(X, y)
+    accepted, peak = model.accepts(np.vstack([X, 30 * X[:1]])), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 3000**2
+    assert model.report_["accuracy"] > 0.99 and model.report_["confusion"] is None
+    assert accepted[:-1].mean() > 0.98 and not accepted[-1]
+
+
+def test_rows_that_owe_their_places_to_the_labels_are_tested_without_them(either_split):
+    random = np.random.default_rng(0)
+    y, noise = random.integers(2, size=1500), random.normal(size=(1500, 2))
+    examples = Examples.of(noise + 9 * y[:, None], y, 2)
+
+    def respace(held):
+        return as_blocks(noise + 9 * np.where(held, random.integers(2, size=1500), y)[:, None])
+
+    model = Ensemble(["gaussian"])
+    assert model.fit_examples(examples, np.arange(2)).report_["accuracy"] == 1
+    assert model.fit_examples(examples, np.arange(2), respace=respace).report_["accuracy"] < 0.6
 
 
 def test_binary_members_read_glyphs_and_survive_saving():

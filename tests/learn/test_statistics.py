@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from imshard.learn.statistics import class_scatter, exact_axes, principal_axes, scatter
+from imshard.learn.statistics import axes_of_few, class_scatter, exact_axes, principal_axes, scatter
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float16, 0), (np.float32, 1e4), (np.float64, 1e9)])
@@ -36,3 +36,9 @@ def test_few_axes_of_a_wide_matrix_match_the_exact_ones(rank):
     assert_allclose(axes @ axes.T, np.eye(20), atol=1e-9)
     assert_allclose(variances, exact_variances, rtol=1e-3, atol=1e-6)
     assert_allclose(axes[: min(rank, 10)], exact[: min(rank, 10)], atol=1e-3)
+
+
+def test_a_few_wide_rows_give_the_axes_of_their_scatter():
+    rows = np.random.default_rng(0).normal(size=(12, 50))
+    for found, wanted in zip(axes_of_few(rows, 8), principal_axes(rows.T @ rows, 8, seed=0), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-10)

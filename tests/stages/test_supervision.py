@@ -30,7 +30,19 @@ def test_fisher_selection_keeps_the_columns_that_tell_classes_apart(marked, stor
     build(marked, store, labels="folders", settings=GREY | {"projection.keep": 0.125})
     assert imshard.open(store).evaluate()["top_match"] < 0.7
     assert build(marked, store, settings=FISHER).decoded == 0
-    assert imshard.open(store).evaluate()["top_match"] == 1
+    assert imshard.train(store=store, workers=1)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("settings", [FISHER, GREY | {"projection.supervised": True}])
+def test_labels_that_the_projection_has_learned_do_not_flatter_the_report(tmp_path, store, settings):
+    random = np.random.default_rng(0)
+    for name in "abcd":
+        (tmp_path / "noise" / name).mkdir(parents=True)
+        for number in range(10):
+            Image.fromarray(random.integers(0, 256, (16, 16), np.uint8)).save(tmp_path / f"noise/{name}/{number}.png")
+    wide = {"descriptors": {"pixels": {"side": 16, "colour": False}}}
+    build(tmp_path / "noise", store, labels="folders", settings=settings | wide)
+    assert imshard.train(store=store, workers=1)["accuracy"] < 0.5  # Chance is a quarter.
 
 
 def test_fisher_selection_without_labels_is_refused(marked, store):

@@ -16,6 +16,7 @@ from imshard.errors import UsageError
 from imshard.learn.assign import sum_by_label
 from imshard.learn.blocks import as_blocks, map_reduce
 from imshard.learn.spans import Block
+from imshard.neighbours.rows import unit_rows
 
 Spread = Literal["diagonal", "pooled", "full"]
 Transform = Callable[[NDArray], NDArray]
@@ -148,6 +149,15 @@ def principal_axes(covariance: NDArray, count: int, *, seed: int) -> tuple[NDArr
         lambda basis: single @ basis.astype(np.float32), width, count + max(count // 2, 32), POWER_STEPS, seed=seed
     )
     return axes_within(basis, covariance @ basis, count)
+
+
+def axes_of_few(centred: NDArray[np.float64], count: int) -> tuple[NDArray, NDArray]:
+    """`principal_axes` of `centred.T @ centred` from the products of the rows, when they are fewer than the columns.
+
+    An axis of no variance is zero or noise.
+    """
+    variances, mixes = exact_axes(centred @ centred.T, count)
+    return variances, fix_signs(unit_rows(mixes @ centred, dtype=np.float64))
 
 
 def _few_of_many(count: int, width: int) -> bool:

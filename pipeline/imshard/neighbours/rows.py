@@ -40,10 +40,8 @@ def join(results: Iterable[tuple[NDArray, ...]]) -> tuple[NDArray, ...]:
     return tuple(np.concatenate(field) for field in zip(*results, strict=True))
 
 
-def unit_rows(array: ArrayLike, name: str | None = None, *, dtype: DTypeLike = np.float32, **checks: Any) -> NDArray:
+def unit_rows(array: ArrayLike, *, dtype: DTypeLike = np.float32) -> NDArray:
     """One row (d,), or rows (..., d), scaled to length 1, as `dtype`. A row of zeros stays zero."""
-    if name is not None:  # For callers that have yet to move to checked_unit_rows.
-        return checked_unit_rows(array, name, **checks)
     rows = np.asarray(array)
     rows = rows.astype(np.result_type(rows.dtype, dtype), copy=False)
     lengths = np.sqrt(np.vecdot(rows, rows))[..., None]

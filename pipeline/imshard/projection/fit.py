@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from imshard.config import ProjectionSettings
 from imshard.errors import UsageError
-from imshard.learn.blocks import RowBlocks
-from imshard.learn.statistics import principal_axes, scatter
+from imshard.learn.blocks import RowBlocks, as_blocks
 from imshard.projection.columns import best_columns, inverse_noise
 from imshard.projection.model import Projection, half_rounded, untaught
 from imshard.projection.scaling import Block, Doubles, column_scales
+from imshard.projection.spread import Spread
 from imshard.projection.teaching import teach
 
 FADING = 0.95
@@ -39,23 +39,19 @@ def fit_projection(
     gives the method, whitening, variance target and share of columns to keep: those of highest `scores`, or variance.
     """
     _check(rows.shape, blocks, dimensions)
-    sums = scatter(rows)
-    if not np.isfinite(sums.matrix).all():
-        raise UsageError("Some features are NaN or infinite. A descriptor must give finite values that fit its dtype.")
+    sums = Spread.of(as_blocks(rows))
     settings = settings or ProjectionSettings()
-    spread = sums.matrix.diagonal() / sums.count
+    spread = sums.variances
     units = best_columns(spread if scores is None else scores, blocks, settings.keep).astype(np.float64)
     if settings.method == "factor":
         units *= inverse_noise(rows, spread, dimensions - 1)
         blocks = [block._replace(standardise=False) for block in blocks]
     scale = units * column_scales(sums.mean * units, spread * units**2, sums.count, blocks)
-    covariance = sums.matrix * scale
-    covariance *= scale[:, None] / sums.count
-    total = float(np.trace(covariance))
+    total = float(spread @ scale**2)
 
     kept = min(dimensions - 1, len(scale))
     count = kept if lesson is None else max(kept, min(TAUGHT_AXES, len(scale), sums.count - 1))
-    variances, axes = principal_axes(covariance, min(count + 1, len(scale), sums.count - 1), seed=seed)
+    variances, axes = sums.axes(scale, min(count + 1, len(scale), sums.count - 1), seed)
     variances = np.pad(variances[variances > NOISE], (0, kept + 1))
     rank, dropped, variances = min(count, np.count_nonzero(variances)), variances[kept], variances[:kept]
     gains = _gains(variances, dropped, len(scale), sums.count, settings.whitening)

@@ -104,10 +104,8 @@ class Projection:
         vectors = np.tile(self.offset, (len(scaled), 1)).astype(scaled.dtype)
         vectors[:, : len(self.gains)] += coordinates[:, : len(self.gains)] * self.gains
         if len(self.examples):
-            vectors = (
-                unit_rows(vectors, dtype=scaled.dtype) @ self.blend
-                + likeness(coordinates, self.examples) @ self.answers
-            )
+            taught = likeness(coordinates, self.examples) @ self.answers
+            vectors = unit_rows(vectors, dtype=scaled.dtype) @ self.blend + taught
         elif len(self.blend):
             vectors = vectors @ self.blend
         return unit_rows(vectors)

@@ -91,8 +91,9 @@ def to_label(state: State, images: pa.Table, count: int) -> pa.Table:
     rows = np.unique(keys, return_index=True)[1]
     rows = rows[~np.isin(keys[rows], keys[~unlabelled])]
     # An image unlike any class counts as a toss-up, so that a few strays do not crowd out the hard cases.
-    doubt = np.where(pc.is_null(images["predicted"]), 0.5, 1).clip(max=images["confidence"].to_numpy())
-    rows = rows[np.argsort(doubt[rows], kind="stable")[: _CANDIDATES * _checked(count)]]
+    confidence = images["confidence"].to_numpy()[rows]
+    doubt = np.where(pc.is_null(images["predicted"]), 0.5, 1)[rows].clip(max=confidence)
+    rows = rows[np.lexsort([confidence, doubt])[: _CANDIDATES * _checked(count)]]
     candidates = images.select(["id", "path", "best", "confidence"]).take(rows)
     classes = np.asarray(candidates["best"].combine_chunks().dictionary_encode().indices)
     order, turns = np.argsort(classes, kind="stable"), np.empty(len(rows), np.int64)

@@ -1,6 +1,6 @@
 """The labels that a projection is fitted with, and the distances between strangers' faces in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -53,6 +53,10 @@ class Supervision:
         classes = np.asarray(images["label"].combine_chunks().dictionary_encode().indices.fill_null(-1), np.int64)
         key = xxhash.xxh3_64_hexdigest(np.stack([images["id"].to_numpy(), classes])[:, classes >= 0].tobytes())
         return cls(job, manifest, faces, images["place"].to_numpy(), classes, key)
+
+    def without(self, places: NDArray[np.int64]) -> Self:
+        """As if the images at these places had no labels."""
+        return replace(self, classes=np.where(np.isin(self.places, places), -1, self.classes))
 
     def examples(self) -> tuple[NDArray[Any], NDArray[np.int64]] | None:
         """The features and classes of some labelled images."""

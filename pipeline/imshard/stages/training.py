@@ -58,6 +58,7 @@ def fit_classifier(job: Job, manifest: Manifest, examples: TrainingSet, key: str
     from imshard.learn.supervised.ensemble import Ensemble
     from imshard.learn.supervised.examples import Examples
     from imshard.learn.supervised.members import default_members
+    from imshard.stages.unseen import Unseen, flatters
 
     state, settings = State(job.store, manifest, job.config.recorded()), job.config.classifier
     names = input_names(manifest, settings.input)
@@ -71,10 +72,12 @@ def fit_classifier(job: Job, manifest: Manifest, examples: TrainingSet, key: str
     rule = settings.model_dump(exclude={"enabled", "input", "members", "options"})
     loaders = blocks_of(job.store, manifest.segments, names, examples.places, _ROWS_A_BLOCK)
     rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+    flattered = settings.input == "vectors" and flatters(job, manifest, len(rows))
+    respace = Unseen(job, manifest, examples.places) if flattered else None
     with job.progress("Training", None):
         ensemble = Ensemble(members, random_state=job.config.seed, **rule)
         classes = np.array(examples.classes, object)
-        ensemble.fit_examples(Examples.of(rows, examples.labels, len(classes)), classes, groups)
+        ensemble.fit_examples(Examples.of(rows, examples.labels, len(classes)), classes, groups, respace=respace)
     report = ensemble.report_
     arrays = ensemble.scorer_.to_arrays() | {"classes": _as_bytes(examples.classes), "report": _as_bytes(report)}
     if len(doubted := ensemble.suspects_):

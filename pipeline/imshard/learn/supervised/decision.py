@@ -1,6 +1,6 @@
 """From calibrated probabilities to a decision: the class of least Bayes risk, or none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.assign import squared_norms
-from imshard.learn.supervised.scorers import Scorer, log_softmax
+from imshard.learn.assign import squared_norms, tiles
+from imshard.learn.supervised.scorers import Scorer, exponentiate, log_softmax
 
 
 class Decisions(NamedTuple):
@@ -20,12 +20,19 @@ class Decisions(NamedTuple):
     confidence: NDArray[np.float32]
     accepted: NDArray[np.bool_]
 
+    @classmethod
+    def joined(cls, parts: Iterable["Decisions"]) -> "Decisions":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def refusing(self, refused: NDArray[np.bool_]) -> "Decisions":
+        return self._replace(accepted=self.accepted & ~refused)
+
 
 @dataclass(frozen=True, eq=False)
 class Novelty(Scorer):
-    """Two columns: the distance to the nearest of some labelled `examples`, and to the nearest of another class.
+    """One value a row: the distance to the nearest of some labelled `examples`.
 
-    Both are shares of the root mean square distance to all of them, which cancels a shift from fitted to new rows.
+    It is a share of the root mean square distance to all of them, which cancels a shift from fitted to new rows.
     The examples have been through `features`, and are sorted by class, which begin at `starts`.
     """
 
@@ -43,44 +50,78 @@ class Novelty(Scorer):
         return self._terms.mean(axis=0)
 
     def __call__(self, rows: NDArray) -> NDArray:
+        return self._distances(rows, lambda terms: terms.min(axis=1, keepdims=True))[:, 0]
+
+    def with_rival(self, rows: NDArray) -> NDArray:
+        """Two columns: that distance, and the distance to the nearest example of another class."""
+        return np.concatenate([self._distances(rows[tile], self._two_nearest) for tile in tiles(len(rows), 512)])
+
+    def _two_nearest(self, terms: NDArray) -> NDArray:
+        by_class = np.minimum.reduceat(terms, self.starts, axis=1) if len(self.starts) < len(self.examples) else terms
+        nearest = np.arange(len(terms)), by_class.argmin(axis=1)
+        first, by_class[nearest] = by_class[nearest], np.inf
+        return np.column_stack([first, by_class.min(axis=1)])
+
+    def _distances(self, rows: NDArray, choose: Callable[[NDArray], NDArray]) -> NDArray:
         rows = self.features(rows)
         lengths, rows = squared_norms(rows)[:, None], np.column_stack([rows, np.ones_like(rows[:, 0])])
-        by_class = np.minimum.reduceat(rows @ self._terms.T, self.starts, axis=1)
-        nearest = np.maximum(np.partition(by_class, 1, axis=1)[:, :2] + lengths, 0)
+        nearest = np.maximum(choose(rows @ self._terms.T) + lengths, 0)
         return np.sqrt(nearest / np.maximum((rows @ self._mean_terms)[:, None] + lengths, 1e-12))
+
+
+@dataclass(frozen=True, eq=False)
+class Risk(Scorer):
+    """From probabilities to each decision's expected loss, up to a constant a row.
+
+    `surcharges` (listed, classes) is what each decision costs beyond the usual, when the `listed` class is true.
+    """
+
+    listed: NDArray
+    surcharges: NDArray
+
+    def __call__(self, rows: NDArray) -> NDArray:
+        return rows[:, self.listed] @ self.surcharges - rows
 
 
 @dataclass(frozen=True, eq=False)
 class Judge(Scorer):
     """Log posterior probabilities, and the decisions that follow from them.
 
-    `shift` (classes,) is the log ratio of the wanted priors to the training shares. `loss[true, chosen]` is the cost
-    of a decision, where None means that all errors cost the same.
+    `shift` (classes,) is the log ratio of the wanted priors to the training shares. Without a `risk`, all errors
+    cost the same.
     """
 
     evidence: Scorer
     shift: NDArray
-    loss: NDArray | None
-    min_confidence: float
-    novelty: Novelty | None
-    max_novelty: float
+    risk: Risk | None = None
+    min_confidence: float = 0.0
+    novelty: Novelty | None = None
+    max_novelty: float = 0.0
+
+    @classmethod
+    def plain(cls, evidence: Scorer, classes: int) -> "Judge":
+        """One that takes the likeliest class, whatever priors and losses the user has set."""
+        return cls(evidence, np.zeros(classes, np.float32))
 
     def __call__(self, rows: NDArray) -> NDArray:
         return log_softmax(self.evidence(rows) + self.shift)
 
     def decide(self, rows: NDArray) -> Decisions:
-        """Decide on floating-point rows (n, width), n >= 1."""
-        return self.weigh(self.evidence.in_tiles(rows), self.novelty.in_tiles(rows) if self.novelty else None)
+        """Decide on floating-point rows (n, width), n >= 1. Only a tile of them has scores at any time."""
+        parts = (rows[tile] for tile in tiles(len(rows), max(512, len(self.shift))))
+        return Decisions.joined(map(self._decide, parts))
 
-    def weigh(self, evidence: NDArray, novelty: NDArray | None) -> Decisions:
-        """Decide from log probabilities (n, classes) under the training shares, and from `Novelty`'s columns."""
-        posterior = np.exp(log_softmax(evidence + self.shift))
-        best = posterior.argmax(axis=1) if self.loss is None else (posterior @ self.loss).argmin(axis=1)
-        confidence = posterior[np.arange(len(best)), best]
-        accepted = confidence >= self.min_confidence
-        if novelty is not None:
-            accepted &= novelty[:, 0] <= self.max_novelty
-        return Decisions(best.astype(np.int32), confidence.astype(np.float32), accepted)
+    def _decide(self, rows: NDArray) -> Decisions:
+        decisions = self.weigh(self.evidence(rows))
+        return decisions.refusing(self.novelty(rows) > self.max_novelty) if self.novelty else decisions
+
+    def weigh(self, evidence: NDArray) -> Decisions:
+        """Decide from log probabilities (n, classes) under the training shares, whatever the rows' novelty."""
+        odds = evidence + self.shift
+        sums, _ = exponentiate(odds)
+        best = self.risk(odds).argmin(axis=1) if self.risk else odds.argmax(axis=1)
+        confidence = odds[np.arange(len(best)), best] / sums
+        return Decisions(best.astype(np.int32), confidence.astype(np.float32), confidence >= self.min_confidence)
 
 
 def prior_shift(priors: str | Mapping[Any, float] | None, names: Sequence[str], counts: NDArray) -> NDArray:
@@ -97,17 +138,19 @@ def prior_shift(priors: str | Mapping[Any, float] | None, names: Sequence[str], 
     return np.log(wanted / shares).astype(np.float32)
 
 
-def loss_matrix(loss: Mapping[Any, Mapping[Any, float]] | None, names: Sequence[str]) -> NDArray | None:
-    """`Judge.loss` from {true: {chosen: cost}}. An error that is not listed costs 1."""
+def risk_of(loss: Mapping[Any, Mapping[Any, float]] | None, names: Sequence[str]) -> Risk | None:
+    """`Judge.risk` from {true: {chosen: cost}}. An error that is not listed costs 1."""
     if not loss:
         return None
-    matrix = 1 - np.eye(len(names), dtype=np.float32)
-    for true, costs in loss.items():
+    listed = [_number(true, names, "loss") for true in loss]
+    surcharges = np.zeros((len(listed), len(names)), np.float32)
+    for row, (true, costs) in enumerate(loss.items()):
         for chosen, cost in costs.items():
             if not 0 <= cost < np.inf:
                 raise UsageError(f"The loss of calling '{true}' '{chosen}' must be a number of at least 0, not {cost}.")
-            matrix[_number(true, names, "loss"), _number(chosen, names, "loss")] = cost
-    return matrix
+            column = _number(chosen, names, "loss")
+            surcharges[row, column] = cost - (column != listed[row])
+    return Risk(np.array(listed), surcharges)
 
 
 def _number(name: Any, names: Sequence[str], setting: str) -> int:

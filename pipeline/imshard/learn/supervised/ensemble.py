@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +11,15 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.learn.base import SHARE, either, one_of
 from imshard.learn.blocks import map_rows
-from imshard.learn.supervised.base import SEED, Classifier, ProbabilisticClassifier
-from imshard.learn.supervised.decision import Decisions, Judge, loss_matrix, prior_shift
-from imshard.learn.supervised.examples import FOLDS, Examples, assign_folds
-from imshard.learn.supervised.folds import Fitted, cross_validate, hold_out
+from imshard.learn.supervised.base import SEED, ProbabilisticClassifier
+from imshard.learn.supervised.decision import Decisions, Judge, Novelty, prior_shift, risk_of
+from imshard.learn.supervised.examples import Examples, assign_folds
+from imshard.learn.supervised.folds import Fold, Respace, cross_validate, hold_out
 from imshard.learn.supervised.members import Bagged, Options, create_members, default_members
-from imshard.learn.supervised.novelty import NoveltyLearner, novelty_limit
+from imshard.learn.supervised.novelty import NoveltyLearner, novelties_of, novelty_limit
 from imshard.learn.supervised.report import decision_report
-from imshard.learn.supervised.scorers import Blend, Scorer, blend
-from imshard.learn.supervised.stacking import fit_weights
+from imshard.learn.supervised.scorers import Blend, Scorer
+from imshard.learn.supervised.trial import Trial, try_folds, weigh_members
 
 CROSS_VALIDATED_ROWS = 10_000
 HELD_SHARE, HELD_ROWS = 0.06, (2000, 20_000)
@@ -72,33 +73,46 @@ class Ensemble(ProbabilisticClassifier):
         examples = self._examples(X, y)
         return self.fit_examples(examples, self.classes_, groups)
 
-    def fit_examples(self, examples: Examples, classes: NDArray, groups: Any = None) -> Self:
-        """`fit`, for labels that already count the `classes`, none of them -1."""
+    def fit_examples(
+        self, examples: Examples, classes: NDArray, groups: Any = None, *, respace: Respace | None = None
+    ) -> Self:
+        """`fit`, for labels that already count the `classes`, none of them -1.
+
+        Give `respace` if the rows come from a transform that was fitted to them, and would flatter the held-out ones.
+        """
         self.classes_, self.n_features_in_, names = classes, examples.rows.width, [str(each) for each in classes]
-        shift, loss = prior_shift(self.priors, names, examples.counts), loss_matrix(self.loss, names)
+        shift, risk = prior_shift(self.priors, names, examples.counts), risk_of(self.loss, names)
         members = create_members(self.members or default_members(len(examples), len(names)), self.random_state)
         small = len(examples) <= CROSS_VALIDATED_ROWS
-        folds = self._folds(examples, groups, small)
+        fit = partial(cross_validate if small else hold_out, examples, self._folds(examples, groups, small))
         learners = [Bagged(each, self.random_state) if self.method == "bagging" else each for each in members.values()]
         watchers = [NoveltyLearner(self.random_state)] if self.novelty else []
-        fitted = (cross_validate if small else hold_out)([*learners, *watchers], examples, folds)
-        novelty, distances = fitted.pop() if watchers else (None, None)
-        limit = 0.0 if distances is None else novelty_limit(distances, self.novelty)
+        final, watched = fit([*learners, *watchers], respace)
+        folds = [replace(fold, scorers=fold.scorers[: len(members)]) for fold in watched]
 
-        held = np.flatnonzero(folds >= 0)
-        labels, scores = examples.labels[held], np.stack([scores for _, scores in fitted])
-        evidence, weights = self._blend(fitted, labels)
-        self.scorer_ = Judge(evidence, shift, loss, self.min_confidence, novelty, limit)  # type: ignore[arg-type]
-        tested = self._tested(scores, labels, folds[held])
+        evidence, weights = self._blend(final, folds, range(len(members)))
+        self.scorer_ = Judge(evidence, shift, risk, self.min_confidence)
+        trial = try_folds(self.scorer_, folds, vote=evidence.vote)
+        decisions = trial.decisions
+        if watchers:
+            novelties = novelties_of(watched)
+            limit = novelty_limit(novelties, self.novelty)
+            if (
+                respace
+            ):  # A transform that has lost a fold also places known classes worse, which would let strangers in.
+                limit = min(limit, novelty_limit(novelties_of(fit(watchers, None)[1]), self.novelty))
+            self.scorer_ = replace(self.scorer_, novelty=cast(Novelty, final[-1]), max_novelty=limit)
+            decisions = decisions.refusing(novelties[:, 0] > limit)
         self.report_ = {
             "examples": len(examples),
-            **decision_report(labels, self.scorer_.weigh(tested, distances), names),
+            **decision_report(examples.labels[trial.positions], decisions, names),
             "members": [
-                {"name": name, "accuracy": float((each.argmax(axis=1) == labels).mean()), "used": bool(weight)}
-                for name, each, weight in zip(members, scores, weights, strict=True)
+                {"name": name, "accuracy": float(right.mean()), "used": bool(weight)}
+                for name, right, weight in zip(members, trial.right, weights, strict=True)
             ],
         }
-        self._suspect(examples, held, tested, [] if small else _trusted(list(members.values()), fitted))
+        trusted = [number for number, member in enumerate(members.values()) if not (small or member.memorises)]
+        self._suspect(examples, trial, self._blend(final, folds, trusted)[0] if trusted else None)
         return self
 
     def accepts(self, X: Any) -> Any:
@@ -124,35 +138,22 @@ class Ensemble(ProbabilisticClassifier):
             )
         return folds
 
-    def _blend(self, fitted: Fitted, labels: NDArray) -> tuple[Blend, NDArray]:
+    def _blend(self, final: list[Scorer], folds: Sequence[Fold], members: Sequence[int]) -> tuple[Blend, NDArray]:
         vote = self.method != "stacking"
-        weights = fit_weights(np.stack([scores for _, scores in fitted]), labels, vote=vote)
-        used: list[Scorer] = [scorer for (scorer, _), weight in zip(fitted, weights, strict=True) if weight]
+        weights = weigh_members(folds, members, vote=vote)
+        used = [final[member] for member, weight in zip(members, weights, strict=True) if weight]
         return Blend(used, weights[weights > 0].tolist(), vote), weights
 
-    def _tested(self, scores: NDArray, labels: NDArray, folds: NDArray) -> NDArray:
-        """Log probabilities with each fold as the test set in turn, and the others as the validation set."""
-        vote, tested = self.method != "stacking", np.empty_like(scores[0])
-        for test in (folds == fold for fold in range(FOLDS)):
-            tested[test] = blend(scores[:, test], fit_weights(scores[:, ~test], labels[~test], vote=vote), vote=vote)
-        return tested
-
-    def _suspect(self, examples: Examples, held: NDArray, tested: NDArray, trusted: Fitted) -> None:
+    def _suspect(self, examples: Examples, trial: Trial, trusted: Blend | None) -> None:
         """Held-out rows are judged by the ensemble, and the rest by the members that do not learn labels by heart."""
-        plain = Judge(self.scorer_.evidence, np.zeros(examples.classes, np.float32), None, 0, None, 0)
         opinions = np.column_stack([examples.labels, np.zeros(len(examples), np.float32)])
         if trusted:
-            second = replace(plain, evidence=self._blend(trusted, examples.labels[held])[0])
-            opinions = map_rows(examples.rows, _opinions, second)
-        opinions[held] = _columns(plain.weigh(tested, None))
+            opinions = map_rows(examples.rows, _opinions, Judge.plain(trusted, examples.classes))
+        opinions[trial.positions] = _columns(trial.opinions)
         doubted = np.flatnonzero(opinions[:, 0] != examples.labels)
         self.suspects_ = doubted[np.argsort(-opinions[doubted, 1], kind="stable")[:SUSPECTS]]
         self.suspect_classes_ = opinions[self.suspects_, 0].astype(np.int32)
         self.suspect_confidence_ = opinions[self.suspects_, 1].astype(np.float32)
-
-
-def _trusted(members: Sequence[Classifier], fitted: Fitted) -> Fitted:
-    return [each for member, each in zip(members, fitted, strict=True) if not member.memorises]
 
 
 def _opinions(rows: NDArray, judge: Judge) -> NDArray:

@@ -15,6 +15,8 @@ R = TypeVar("R")
 HELD_VALUES = 2**25
 """The most values that one task holds as training rows."""
 FOLDS = 5
+MANY_CLASSES = 256
+"""Beyond this, the work for each class outweighs all else."""
 
 
 @dataclass(frozen=True)

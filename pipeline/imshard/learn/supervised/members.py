@@ -7,7 +7,7 @@ import imshard.learn
 from imshard.errors import UsageError
 from imshard.learn.base import Estimator
 from imshard.learn.supervised.base import Classifier
-from imshard.learn.supervised.examples import Examples
+from imshard.learn.supervised.examples import MANY_CLASSES, Examples
 from imshard.learn.supervised.scorers import Mean, Saved, Scorer
 from imshard.settings import nearest
 
@@ -41,7 +41,11 @@ BAGS, BAG_SHARE = 8, 0.63
 
 def default_members(count: int, classes: int) -> dict[str, Options]:
     """Few examples call for smooth models. Very many call for those that learn in one pass or from a sample."""
-    if count < FEW_A_CLASS * classes:
+    few = count < FEW_A_CLASS * classes
+    if classes > MANY_CLASSES:  # Every landmark and hidden unit costs a product for each class.
+        narrow = {"hidden": (256,), "learning_rate": 0.3, "n_epochs": 4}
+        return {"gaussian": {}, "adaline": {}, "parzen": {}} if few else {"gaussian": {}, "network": narrow}
+    if few:
         return {"gaussian": {}, "least_squares": {}, "parzen": {}}
     if count > 100_000:
         return {"gaussian": {}, "least_squares": {"n_landmarks": 512}, "network": {"n_epochs": 5}}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
+from imshard.learn.assign import tiles
 from imshard.learn.base import COUNT, NOT_NEGATIVE, SHARE
 from imshard.learn.supervised.base import POSITIVE, SEED, ProbabilisticClassifier, singles
 from imshard.learn.supervised.examples import Examples, assign_folds
@@ -101,7 +102,7 @@ def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> 
                 value *= 1 - pace * settings.weight_decay / max(1 - settings.momentum, 0.01)
                 value -= pace * velocity
         if watched.any():
-            loss, waited = logistic(Network(layers).in_tiles(rows[watched]), labels[watched])[0], waited + 1
+            loss, waited = _loss(Network(layers), rows[watched], labels[watched]), waited + 1
             if loss < least:
                 best, least, waited = [Linear(each.weights.copy(), each.offsets.copy()) for each in layers], loss, 0
             if waited >= settings.patience:
@@ -109,12 +110,17 @@ def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> 
     return best
 
 
+def _loss(network: Network, rows: NDArray, labels: NDArray) -> float:
+    return sum(logistic(network(rows[tile]), labels[tile])[0] for tile in tiles(len(rows), 512))
+
+
 def gradients(layers: list[Linear], rows: NDArray, labels: NDArray) -> list[Any]:
     """The mean cross-entropy's gradient in each layer's weights and then its offsets, first layer first."""
     inputs = [rows]
     for layer in layers[:-1]:
         inputs.append(np.maximum(layer(inputs[-1]), 0))
-    error, slopes = logistic(layers[-1](inputs[-1]), labels)[1] / len(rows), []
+    error, slopes = logistic(layers[-1](inputs[-1]), labels)[1], []
+    error /= len(rows)
     for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
         slopes += [error.sum(axis=0), values.T @ error]
         if values is not rows:

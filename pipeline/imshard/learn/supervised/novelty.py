@@ -1,5 +1,8 @@
 """Learn what the labelled examples look like, so that a row unlike all of them can be told."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +10,8 @@ from imshard.learn.statistics import class_scatter
 from imshard.learn.supervised.base import Classifier, singles
 from imshard.learn.supervised.bayes import pooled_covariance
 from imshard.learn.supervised.decision import Novelty
-from imshard.learn.supervised.examples import Examples
+from imshard.learn.supervised.examples import MANY_CLASSES, Examples
+from imshard.learn.supervised.folds import Fold
 from imshard.learn.supervised.scorers import Centred, Linear
 
 EXAMPLES, EXAMPLES_A_CLASS = 1024, 8
@@ -32,13 +36,20 @@ class NoveltyLearner(Classifier):
         whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
         weights, offsets, origin = singles(whitener, np.zeros(len(whitener)), sums.mean)
         features = Linear(weights, offsets, Centred(origin))
+        if examples.classes > MANY_CLASSES:  # Each class's mean stands for it, so this costs one linear model.
+            rows, labels = sums.means, np.arange(examples.classes)
         order = np.argsort(labels, kind="stable")
         starts = labels[order].searchsorted(np.arange(examples.classes))
         return Novelty(features, singles(features(rows[order]))[0], starts)
 
 
+def novelties_of(folds: Sequence[Fold]) -> NDArray:
+    """`Novelty.with_rival` for the rows of each fold in turn, whose last scorer is a `Novelty`."""
+    return np.concatenate([cast(Novelty, fold.scorers[-1]).with_rival(fold.rows) for fold in folds])
+
+
 def novelty_limit(held_out: NDArray, share: float) -> float:
-    """The novelty that at most a `share` of new rows would exceed, given `Novelty`'s columns for held-out ones.
+    """The novelty that at most a `share` of new rows would exceed, given `Novelty.with_rival` of held-out ones.
 
     A few rows say little about the tail, so there the limit moves out from the largest, by the spread of the rest.
     The other classes show what a stranger looks like: where they leave a gap, the limit moves part of the way in.

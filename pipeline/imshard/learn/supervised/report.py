@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.supervised.decision import Decisions
+from imshard.learn.supervised.examples import MANY_CLASSES
 
 BINS = 10
 
@@ -14,11 +15,14 @@ BINS = 10
 def decision_report(labels: NDArray, decisions: Decisions, names: Sequence[str]) -> dict[str, Any]:
     """`accuracy` counts every row's best class. `coverage` is the share of rows not abstained on.
 
-    `confusion` has a row for each true class. A figure with nothing to count is None.
+    `mistakes` lists [true class, chosen class, count], commonest first. `confusion` is the whole matrix, with a row
+    for each true class, or None beyond MANY_CLASSES. A figure with nothing to count is None.
     """
     right, classes = decisions.best == labels, len(names)
     cells = labels.astype(np.int64) * classes + decisions.best
-    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    wrong, counts = np.unique(cells[~right], return_counts=True)
+    tallies = (np.bincount(each, minlength=classes).tolist() for each in (labels[right], labels, decisions.best))
+    confusion = np.bincount(cells, minlength=classes**2).reshape(classes, -1) if classes <= MANY_CLASSES else None
     bins = calibration_bins(decisions.confidence, right)
     return {
         "accuracy": float(right.mean()),
@@ -30,16 +34,15 @@ def decision_report(labels: NDArray, decisions: Decisions, names: Sequence[str])
         "per_class": [
             {
                 "label": name,
-                "held_out": int(true),
+                "held_out": true,
                 "precision": _ratio(hits, chosen),
                 "recall": _ratio(hits, true),
                 "f1": _ratio(2 * hits, true + chosen) if true else None,
             }
-            for name, hits, true, chosen in zip(
-                names, confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True
-            )
+            for name, hits, true, chosen in zip(names, *tallies, strict=True)
         ],
-        "confusion": confusion.tolist(),
+        "mistakes": np.column_stack([*np.divmod(wrong, classes), counts])[np.argsort(-counts, kind="stable")].tolist(),
+        "confusion": None if confusion is None else confusion.tolist(),
         "calibration": bins,
     }
 

@@ -1,9 +1,10 @@
 """Fitted classifiers as frozen records of arrays, which are applied and stored without scikit-learn."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 UNSEEN = 0.01
 """A class with no vote is unlikely, not impossible: all classes share this much more weight."""
+LEAST_EXPONENT = -60
+"""Lower ones lead to subnormal numbers, which are very slow to compute with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,10 @@ class Scorer:
 
     def __call__(self, rows: NDArray) -> NDArray:
         raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached stays behind."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def in_tiles(self, rows: NDArray) -> NDArray:
         """The same result, with little memory however many rows there are."""
@@ -56,7 +63,7 @@ def _outline(value: Any, name: str, arrays: dict[str, NDArray]) -> Any:
     if isinstance(value, list):
         return [_outline(each, f"{name}.{number}", arrays) for number, each in enumerate(value)]
     if isinstance(value, Scorer | dict):
-        parts = value if isinstance(value, dict) else {each.name: getattr(value, each.name) for each in fields(value)}
+        parts = value if isinstance(value, dict) else value.__getstate__()
         outlined = {key: _outline(part, f"{name}.{key}", arrays) for key, part in parts.items()}
         return {"kind": type(value).__name__, "parts": outlined}
     return value
@@ -76,6 +83,15 @@ def _restore(outline: Any, arrays: Mapping[str, NDArray]) -> Any:
 def log_softmax(scores: NDArray) -> NDArray:
     shifted = scores - scores.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def exponentiate(scores: NDArray) -> tuple[NDArray, NDArray]:
+    """Make scores (n, classes) proportional to their softmax, in place. Gives the rows' sums, and log-sum-exps."""
+    top = scores.max(axis=1, keepdims=True)
+    scores -= top
+    np.maximum(scores, LEAST_EXPONENT, out=scores)
+    sums = np.exp(scores, out=scores) @ np.ones(scores.shape[1], scores.dtype)
+    return sums, top[:, 0] + np.log(sums)
 
 
 def softmax(scores: NDArray) -> NDArray:
@@ -209,7 +225,7 @@ class Forest(Scorer):
             nodes[moving] = self.children[here, right.view(np.uint8)]
             moving = moving[self.columns[nodes[moving]] >= 0]
         votes = -1 - self.columns[nodes].reshape(len(rows), -1)
-        return _log_shares(votes, np.ones(votes.shape), self.classes).astype(rows.dtype)
+        return _log_shares(votes, np.ones(votes.shape), self.classes, rows.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,13 +270,15 @@ class Neighbours(Scorer):
             weights = np.broadcast_to(1 + 1e-3 * 0.5 ** np.arange(labels.shape[1]), labels.shape)
         else:
             weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * self.bandwidth**2))
-        return _log_shares(labels, weights, self.classes).astype(rows.dtype)
+        return _log_shares(labels, weights, self.classes, rows.dtype)
 
 
-def _log_shares(votes: NDArray, weights: NDArray, classes: int) -> NDArray:
+def _log_shares(votes: NDArray, weights: NDArray, classes: int, dtype: np.dtype) -> NDArray:
     cells = votes + classes * np.arange(len(votes))[:, None]
-    sums = np.bincount(cells.ravel(), weights.ravel(), len(votes) * classes).reshape(-1, classes)
-    return log_softmax(np.log(sums + UNSEEN * sums.sum(axis=1, keepdims=True) / classes))
+    sums = np.bincount(cells.ravel(), weights.ravel(), len(votes) * classes)
+    shares = np.full(len(sums), np.log(UNSEEN / classes / (1 + UNSEEN)), dtype)
+    shares[cells] = np.log((sums[cells] / weights.sum(axis=1, keepdims=True) + UNSEEN / classes) / (1 + UNSEEN))
+    return shares.reshape(-1, classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -290,19 +308,17 @@ class Mean(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class Blend(Scorer):
-    """Log probabilities from the members' weighted scores: of their sum, or if they `vote` of each, then averaged."""
+    """The sum of the members' weighted scores; or if they `vote`, the log of their summed probabilities."""
 
     members: list[Scorer]
     weights: list[float]
     vote: bool = False
 
     def __call__(self, rows: NDArray) -> NDArray:
-        return blend(np.stack([member(rows) for member in self.members]), self.weights, vote=self.vote)
+        return blend([member(rows) for member in self.members], self.weights, vote=self.vote)
 
 
-def blend(scores: NDArray, weights: Any, *, vote: bool) -> NDArray:
-    """What a `Blend` makes of its members' scores, (members, n, classes)."""
-    weighted = scores * np.asarray(weights, scores.dtype)[:, None, None]
-    if not vote:
-        return log_softmax(weighted.sum(axis=0))
-    return np.logaddexp.reduce(log_softmax(weighted), axis=0) - float(np.log(len(scores)))
+def blend(scores: Iterable[NDArray], weights: Iterable[float], *, vote: bool) -> NDArray:
+    """What a `Blend` makes of each member's scores (n, classes): log probabilities, up to a constant a row."""
+    weighted = (each * float(weight) for each, weight in zip(scores, weights, strict=True) if weight)
+    return reduce(np.logaddexp, map(log_softmax, weighted)) if vote else reduce(iadd, weighted)

@@ -13,7 +13,7 @@ from imshard.learn.spans import Block
 from imshard.learn.supervised.base import singles
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.kernels import steadied
-from imshard.learn.supervised.scorers import Linear, Scorer, log_softmax
+from imshard.learn.supervised.scorers import Linear, Scorer, exponentiate
 
 Loss = Callable[[NDArray, NDArray], tuple[float, NDArray]]
 """Scores (n, classes) and labels (n,) to the summed loss and its gradient in the scores."""
@@ -23,10 +23,11 @@ CURVATURE = 0.2
 
 
 def logistic(scores: NDArray, labels: NDArray) -> tuple[float, NDArray]:
-    logs, own = log_softmax(scores), (np.arange(len(labels)), labels)
-    gradient = np.exp(logs)
+    gradient, own = scores.copy(), (np.arange(len(labels)), labels)
+    sums, logs = exponentiate(gradient)
+    gradient /= sums[:, None]
     gradient[own] -= 1
-    return -float(logs[own].sum(dtype=np.float64)), gradient
+    return float((logs - scores[own]).sum(dtype=np.float64)), gradient
 
 
 def hinge(scores: NDArray, labels: NDArray, margin: float = 1.0) -> tuple[float, NDArray]:

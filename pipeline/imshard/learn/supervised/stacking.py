@@ -4,26 +4,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from imshard.learn.supervised.scorers import log_softmax
+from imshard.learn.assign import tiles
+from imshard.learn.supervised.scorers import blend, exponentiate
 
-FITTED_CELLS = 500_000
-"""A few weights need no more scores than this from each member."""
 PULL = 0.02
 """How strongly weights are drawn to equal shares, in rows' worth of evidence."""
 LEAST_SHARE = 0.04
 """A member with less of the weight is dropped, and costs nothing when predicting."""
+_STOP = {"ftol": 1e-7}  # About the rounding of float32 scores.
 
 
 def fit_weights(scores: NDArray, labels: NDArray, *, vote: bool) -> NDArray[np.float64]:
     """`Blend.weights` for scores (members, n, classes). Voters are calibrated one by one, and others together."""
     if vote:
         return np.concatenate([fit_weights(each[None], labels, vote=False) for each in scores])
-    step = 1 + len(labels) // max(1000, FITTED_CELLS // scores.shape[2])
-    scores, labels = scores[:, ::step], labels[::step]
-    if not len(labels):
-        return np.ones(len(scores))
     scores = scores - scores.mean(axis=2, keepdims=True)
-    spreads = np.sqrt(np.square(scores).mean(axis=(1, 2), dtype=np.float64)) + 1e-30
+    spreads = np.sqrt(np.vecdot(scores, scores).mean(axis=1, dtype=np.float64) / scores.shape[2]) + 1e-30
     scores /= spreads[:, None, None]
     weights = _likeliest(scores, labels)
     useful = weights >= LEAST_SHARE * weights.sum()
@@ -35,13 +31,19 @@ def fit_weights(scores: NDArray, labels: NDArray, *, vote: bool) -> NDArray[np.f
 def _likeliest(scores: NDArray, labels: NDArray) -> NDArray[np.float64]:
     """As in Platt's scaling, the targets stop short of certainty, so that a flawless sample leaves some doubt."""
     members, count, classes = scores.shape
-    targets = np.full((count, classes), 1 / (count + 2) / (classes - 1))
-    targets[np.arange(count), labels] = (count + 1) / (count + 2)
-    flat, start = scores.reshape(members, -1).astype(np.float64), np.full(members, 1 / members)
+    start = np.full(members, 1 / members)
+    # Each row's scores sum to zero, so what the targets spread evenly over the classes adds nothing.
+    lead = (count + 1 - 1 / (classes - 1)) / (count + 2)
+    aimed = lead * scores[:, np.arange(count), labels].sum(axis=1, dtype=np.float64)
 
     def objective(weights: NDArray) -> tuple[float, NDArray]:
-        logs = log_softmax((weights @ flat).reshape(count, classes))
-        loss = PULL * np.square(weights - start).sum() / 2 - np.vdot(targets, logs)
-        return loss / count, (flat @ (np.exp(logs) - targets).ravel() + PULL * (weights - start)) / count
+        loss, slopes = PULL * np.square(weights - start).sum() / 2 - weights @ aimed, PULL * (weights - start) - aimed
+        for tile in tiles(count, classes):
+            odds = blend(scores[:, tile], np.maximum(weights, 1e-30), vote=False)
+            sums, logs = exponentiate(odds)
+            loss += logs.sum(dtype=np.float64)
+            slopes += (np.vecdot(scores[:, tile], odds) / sums).sum(axis=1, dtype=np.float64)
+        return loss / count, slopes / count
 
-    return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * members).x)
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * members, options=_STOP)
+    return np.asarray(found.x)
