@@ -27,27 +27,34 @@ def index(folder: Path, store: str, *options: str) -> float:
     return imshard("index", folder, "--store", store, "--profile", "fast", "--no-prefect", *options).seconds
 
 
-def paired_by_imshard(folder: Path, paths: list[Path]) -> NDArray[np.bool_]:
+def by_imshard(folder: Path, paths: list[Path]) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as store:
         index(folder, store)
-        found = {row["path"]: str(row["group"]) for row in imshard("duplicates", "--store", store).records()}
-    groups = np.array([found.get(str(path), str(path)) for path in paths])
-    return groups[:, None] == groups
+        found = {row["path"]: row for row in imshard("duplicates", "--store", store).records()}
+    rows = [found.get(str(path), {"group": path, "keep": True}) for path in paths]
+    groups = np.array([str(row["group"]) for row in rows])
+    return quality(paths, groups[:, None] == groups, np.array([row["keep"] for row in rows]))
 
 
-def paired_by_hash(paths: list[Path]) -> NDArray[np.bool_]:
+def by_hash(paths: list[Path]) -> dict[str, float]:
+    """It names no image to keep, so the usual rule stands in: most pixels, then the largest file."""
     bits = np.array([imagehash.phash(Image.open(path)).hash.ravel() for path in paths], np.float32)
-    return bits @ (1 - bits).T + (1 - bits) @ bits.T <= HASH_DISTANCE
+    paired = bits @ (1 - bits).T + (1 - bits) @ bits.T <= HASH_DISTANCE
+    merit = np.lexsort(np.array([(path.stat().st_size, np.prod(Image.open(path).size)) for path in paths]).T).argsort()
+    return quality(paths, paired, (paired * merit).max(axis=1) == merit)
 
 
-def quality(paths: list[Path], paired: NDArray[np.bool_]) -> dict[str, float]:
-    """Score an (n, n) mask of the pairs that a method calls duplicates."""
+def quality(paths: list[Path], paired: NDArray[np.bool_], kept: NDArray[np.bool_]) -> dict[str, float]:
+    """Score an (n, n) mask of the pairs that a method calls duplicates, and an (n,) mask of what it keeps."""
     families = np.array([str(path if path.parent.name == "others" else path.parent) for path in paths])
     related = (families[:, None] == families) & ~np.eye(len(paths), dtype=np.bool_)
     originals = [path.name == "original.jpg" for path in paths]
+    contents = [path.read_bytes() for path in paths]
+    surviving = {content for content, keep in zip(contents, kept, strict=True) if keep}
     return {
         "copies with their original": float(paired[originals][related[originals]].mean()),
         "precision of pairs": float(related[np.triu(paired, 1)].mean()),
+        "original kept": float(np.mean([contents[row] in surviving for row in np.flatnonzero(originals)])),
     }
 
 
@@ -71,10 +78,10 @@ def main() -> None:
     for folder in map(Path.resolve, arguments.edits):
         paths = sorted(folder.rglob("*.jpg"))
         methods = {
-            "imshard": paired_by_imshard(folder, paths),
-            f"pHash, distance {HASH_DISTANCE}": paired_by_hash(paths),
+            "imshard": by_imshard(folder, paths),
+            f"pHash, distance {HASH_DISTANCE}": by_hash(paths),
         }
-        rows += [{"edits": folder.name, "method": name} | quality(paths, paired) for name, paired in methods.items()]
+        rows += [{"edits": folder.name, "method": name} | figures for name, figures in methods.items()]
     print_table(rows)
     print_table([overhead(folder, arguments.repeats) for folder in arguments.plain])
 

@@ -5,18 +5,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
-from imshard.images.decode import Picture
-from imshard.retrieval.copies import Evidence, is_copy
+from imshard.retrieval.copies import overlay_copies
+from imshard.retrieval.flaws import Flaw
+from imshard.retrieval.losses import find_flaws
 
 
 @pytest.fixture
-def copies(saved):
+def copies(evidence):
     """The verdict on two images, which must not depend on their order."""
 
     def judge(one, other, *, quality=90):
-        first, second = Evidence.of(saved(one)), Evidence.of(saved(other, quality=quality))
-        assert is_copy(first, second) == is_copy(second, first)
-        return is_copy(first, second)
+        first, second = evidence(one), evidence(other, quality=quality)
+        (verdict,) = {overlay_copies(first, second) is not None, overlay_copies(second, first) is not None}
+        return verdict
 
     return judge
 
@@ -149,10 +150,9 @@ sides = st.sampled_from([1, 2, 9, 33, 40, 200, 700])
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(sides, sides, sides, sides, st.sampled_from(["RGB", "L"]))
-def test_any_shape_is_judged_and_is_a_copy_of_itself(photos, width, height, other_width, other_height, mode):
+def test_any_shape_is_judged_and_is_a_copy_of_itself(photos, evidence, width, height, other_width, other_height, mode):
     image = photos["coffee"].resize((width, height)).convert(mode)
-    one, same, other = (
-        Evidence.of(Picture(each)) for each in (image, image, image.resize((other_width, other_height)))
-    )
-    assert is_copy(one, same)
-    assert is_copy(one, other) in (True, False)
+    one, same, other = (evidence(each) for each in (image, image, image.resize((other_width, other_height))))
+    assert find_flaws(one, same, overlay_copies(one, same)) == (Flaw.NONE, Flaw.NONE)
+    if overlay := overlay_copies(one, other):
+        assert all(flaws in ~Flaw.NONE for flaws in find_flaws(one, other, overlay))

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imshard.retrieval.copies import Evidence, is_copy
-from imshard.retrieval.groups import FOLLOW_UPS, NO_PAIRS, find_groups, follow_up, one_of_each_digest
+from imshard.retrieval.copies import overlay_copies
+from imshard.retrieval.flaws import Flaw
+from imshard.retrieval.groups import FOLLOW_UPS, NO_PAIRS, find_groups, follow_up
 
 
 def collection(count, **columns):
-    plain = {"width": 100, "height": 100, "size": 1000, "format": "jpeg", "blur": 0.1}
+    plain = {"width": 100, "height": 100, "size": 1000, "format": "jpeg", "blur": 0.1, "flaws": 0}
     digests = [int(number).to_bytes(16) for number in columns.pop("digest", range(count))]
     named = {"id": np.arange(count), "path": pa.array([f"{row:05d}.jpg" for row in range(count)], pa.large_string())}
     filled = {name: np.full(count, value) for name, value in plain.items()}
@@ -43,7 +44,6 @@ def test_without_duplicates_there_are_no_rows(count):
 def test_identical_files_make_one_group_without_any_pair():
     images = collection(20_000, digest=[7] * 20_000)
     groups = find_groups(images, NO_PAIRS)
-    assert one_of_each_digest(images).tolist() == [0]
     assert groups["keep"].to_pylist() == [True] + [False] * 19_999
     assert groups.slice(5, 1).select(["group", "kind", "spare_bytes"]).to_pylist() == [
         {"group": 0, "kind": "identical", "spare_bytes": 19_999_000}
@@ -61,6 +61,8 @@ def test_a_group_has_the_kind_of_its_loosest_tie():
 @pytest.mark.parametrize(
     ("columns", "reasons"),
     [
+        ({"flaws": [Flaw.BORDERED, 0], "width": [200, 100]}, ["no border", "added border"]),
+        ({"flaws": [Flaw.CROPPED, Flaw.BORDERED | Flaw.ENLARGED]}, ["whole picture", "cropped"]),
         ({"width": [100, 200], "size": [9, 1]}, ["most pixels", "fewer pixels"]),
         ({"format": ["jpeg", "png"]}, ["lossless format", "lossy format"]),
         ({"blur": [0.7, 0.1], "size": [9, 1]}, ["sharpest", "less sharp"]),
@@ -103,12 +105,19 @@ def test_follow_ups_gather_the_crops_of_an_original_that_is_not_the_centre_at_fi
     assert members(find_groups(collection(7), copies)) == [[0, 1, 2, 3, 4, 5]]
 
 
-def test_a_slow_pan_gives_no_giant_group(photos, saved):
-    frames = [Evidence.of(saved(photos["coffee"].crop((at, 100, at + 240, 280)))) for at in range(100, 200)]
+def test_rivals_for_keeping_meet_each_other():
+    images, star = collection(4, flaws=[Flaw.CROPPED, 0, 0, Flaw.GREY]), pairs((0, 1), (0, 2), (0, 3))
+    assert follow_up(images, star, star, np.arange(4), np.zeros((4, 0), np.int64)).tolist() == [[1, 2]]
+
+
+def test_a_slow_pan_gives_no_giant_group(photos, evidence):
+    frames = [evidence(photos["coffee"].crop((at, 100, at + 240, 280))) for at in range(100, 200)]
     rows = np.arange(100)
     neighbours = np.argsort(np.abs(rows[:, None] - rows), axis=1, kind="stable")[:, 1:11]
     checked = np.column_stack([rows[:-1], rows[1:]])
-    copies = completed(collection(100), checked, lambda one, other: is_copy(frames[one], frames[other]), neighbours)
+    copies = completed(
+        collection(100), checked, lambda one, other: overlay_copies(frames[one], frames[other]), neighbours
+    )
     assert 2 <= max(map(len, members(find_groups(collection(100), copies)))) <= 15
 
 

@@ -65,6 +65,26 @@ def test_copies_are_found_night_by_night_and_each_pair_is_opened_once(album, sto
     assert groups(store) == [("copy", ["mirrored.jpg", "tiny.jpg"])]
 
 
+def test_the_original_is_kept_before_larger_copies_until_it_is_deleted(album, store):
+    cat = sample("chelsea.png")
+    write(album / "bordered.png", encoded(ImageOps.expand(cat, 30, "white"), "PNG"))
+    write(album / "enlarged.png", encoded(cat.resize((902, 600)), "PNG"))
+    write(album / "grey.png", encoded(cat.convert("L"), "PNG"))
+
+    def reasons():
+        run(album, store)
+        return [(Path(row["path"]).stem, row["reason"]) for row in imshard.open(store).duplicates().to_pylist()]
+
+    assert reasons() == [
+        ("chelsea", "no border"),
+        ("bordered", "added border"),
+        ("enlarged", "enlarged"),
+        ("grey", "grey"),
+    ]
+    (album / "train/chelsea.png").unlink()
+    assert reasons() == [("bordered", "not enlarged"), ("enlarged", "enlarged"), ("grey", "grey")]
+
+
 def test_not_a_duplicate_is_remembered_through_renames_and_rollback(album, store):
     copy = write(album / "copy.jpg", encoded(sample("rocket.jpg")))
     run(album, store)

@@ -9,15 +9,25 @@ from imshard.errors import UsageError
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
 from imshard.retrieval.groups import COLUMNS, NO_PAIRS, find_groups
+from imshard.retrieval.stars import Pairs
 from imshard.store.annotations import annotate, read_annotations
 from imshard.store.files import Store
 from imshard.store.records import Manifest
 from imshard.store.rows import PAIRS, SKETCHES, content_keys, gather_rows
 
-VERDICTS = pa.schema([("first", pa.int64()), ("second", pa.int64()), ("copy", pa.bool_())])
-"""Pairs of content keys, so a verdict outlives renames and dies with an edit. `copy` is null if one was unreadable."""
+VERDICTS = pa.schema(
+    {
+        "first": pa.int64(),
+        "second": pa.int64(),
+        "copy": pa.bool_(),
+        "first_flaws": pa.int16(),
+        "second_flaws": pa.int16(),
+    }
+)
+"""Pairs of content keys, so a verdict outlives renames and dies with an edit. `copy` is null if one was unreadable.
 
-Pairs = NDArray[np.int64]
+The flaws are those of each copy beside the other, as bits of `Flaw`.
+"""
 
 
 def read_verdicts(store: Store, manifest: Manifest) -> pa.Table:
@@ -37,6 +47,22 @@ def translate(pairs: Pairs, keys: NDArray[np.int64], values: NDArray[np.int64]) 
     return values[wanted[found[(found >= 0).all(axis=1)]]]
 
 
+def images_and_copies(state: State, verdicts: pa.Table) -> tuple[pa.Table, Pairs]:
+    """Every image, with the flaws that it has beside copies that are still stored, and the ids of those pairs."""
+    images = gather_rows(state.store, state.segments, COLUMNS)
+    for name in ("width", "height"):  # Given vectors have none.
+        images = images.set_column(images.column_names.index(name), name, images[name].fill_null(0))
+    keys, confirmed = content_keys(images), verdicts.filter(verdicts["copy"])
+    confirmed = confirmed.filter(np.isin(pairs_in(confirmed), keys).all(axis=1))
+    rows = translate(pairs_in(confirmed), keys, np.arange(len(keys)))
+    flaws = np.zeros(len(keys), np.int16)
+    np.bitwise_or.at(flaws, rows, np.column_stack([confirmed["first_flaws"], confirmed["second_flaws"]]))
+    # Identical files share what was found of the first of them.
+    flawed = np.flatnonzero(flaws)
+    flaws = pa.array(flaws[flawed]).take(pc.index_in(pa.array(keys), pa.array(keys[flawed]))).fill_null(0)
+    return images.append_column("flaws", flaws), images["id"].to_numpy()[rows]
+
+
 def duplicate_table(state: State, similar: float | None) -> pa.Table:
     """`group kind id path keep reason spare_bytes`. With `similar`, pairs of at least that cosine join groups too."""
     if similar is not None and not 0 < similar <= 1:
@@ -45,16 +71,12 @@ def duplicate_table(state: State, similar: float | None) -> pa.Table:
         raise UsageError("This store does not look for duplicates. Run `imshard index --set duplicates.find=true`.")
     if state.segments and SKETCHES in state.segments[0].arrays and PAIRS not in state.manifest.tables:
         raise state.incomplete("duplicates")
-    images = gather_rows(state.store, state.segments, COLUMNS)
-    for name in ("width", "height"):  # Given vectors have none.
-        images = images.set_column(images.column_names.index(name), name, images[name].fill_null(0))
-    ids, verdicts = images["id"].to_numpy(), read_verdicts(state.store, state.manifest)
-    copies = translate(pairs_in(verdicts.filter(verdicts["copy"])), content_keys(images), ids)
+    images, copies = images_and_copies(state, read_verdicts(state.store, state.manifest))
     near = NO_PAIRS
     if similar is not None and state.segments:
         graph = read_graph(state)
         rows, columns = np.nonzero(graph.distances <= 1 - similar)
-        near = ids[np.column_stack([rows, graph.rows[rows, columns]])]
+        near = images["id"].to_numpy()[np.column_stack([rows, graph.rows[rows, columns]])]
     return find_groups(images, copies, apart=pairs_in(read_annotations(state.store, "distinct")), similar=near)
 
 

@@ -1,17 +1,19 @@
 """Confirm that one picture is an edit of another: align them, check that one holds the other, and compare pixels."""
 
+import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import JpegImagePlugin
 
-from imshard.images.decode import Picture, Pixels, resize, shrink_to
+from imshard.images.decode import MAX_PIXELS, Picture, Pixels, resize, shrink_to
+from imshard.images.metadata import without_metadata
 from imshard.retrieval import geometry, layouts
-from imshard.retrieval.differences import edges, same_colours, same_content, same_pixels
+from imshard.retrieval.differences import NO_STAMPS, Stamps, edges, find_stamps, same_colours, same_pixels
 from imshard.retrieval.geometry import InterestPoints, Transform
 from imshard.retrieval.groups import LOSSLESS
 from imshard.retrieval.shots import separate_grain
@@ -31,15 +33,24 @@ _MAX_BEYOND = 0.006
 """The share of the inner picture's detail that may lie beyond the outer. More than that is a pan."""
 
 
-@dataclass
 class Evidence:
     """What is needed of one picture to compare it with others. Each part is computed on first use."""
 
-    picture: Picture
+    def __init__(self, content: bytes, *, max_pixels: int = MAX_PIXELS) -> None:
+        self._content = content
+        self.picture = Picture(content, max_pixels=max_pixels)
+        self.shape = self.picture.height, self.picture.width
 
-    @classmethod
-    def of(cls, picture: Picture) -> Self:
-        return cls(picture)
+    def full_size(self) -> Pixels:
+        return self.picture.pixels(min(self.shape))
+
+    @cached_property
+    def jpeg_steps(self) -> NDArray[np.float32] | None:
+        """The (64,) steps to which a JPEG rounded its brightness coefficients, row by row."""
+        if self.picture.format != "jpeg":
+            return None
+        header = JpegImagePlugin.JpegImageFile(io.BytesIO(without_metadata(self._content) or self._content))
+        return np.array(header.quantization[0], np.float32).clip(min=1) if 0 in header.quantization else None
 
     @cached_property
     def grey(self) -> Pixels:
@@ -94,10 +105,17 @@ class Evidence:
         return geometry.count_corners(self.grey) <= 12
 
 
-def is_copy(first: Evidence, second: Evidence) -> bool:
-    """Whether one picture is the other, resized, compressed, cropped, turned, mirrored, toned or stamped."""
+class Overlay(NamedTuple):
+    """How the first of two copies lies on the second."""
+
+    transform: Transform
+    stamped: Stamps
+
+
+def overlay_copies(first: Evidence, second: Evidence) -> Overlay | None:
+    """None unless one picture is the other, resized, compressed, cropped, turned, mirrored, toned or stamped."""
     if first.plain or second.plain:
-        return _same_frame(first, second)
+        return Overlay(np.eye(3), NO_STAMPS) if _same_frame(first, second) else None
     for guess, whole in _guesses(first, second):
         inner, outer = first, second
         if geometry.area(guess) > 1:
@@ -107,11 +125,22 @@ def is_copy(first: Evidence, second: Evidence) -> bool:
         else:
             transform = geometry.refine(inner.grey, inner.corners, outer.grey, guess)
         # A picture may have too few corners to follow, and a whole frame needs none.
-        if (transform is not None or whole) and _confirm(inner, outer, guess if transform is None else transform):
-            return True
+        if (transform is not None or whole) and (
+            found := _confirm(inner, outer, guess if transform is None else transform)
+        ):
+            return found if inner is first else Overlay(np.linalg.inv(found.transform), found.stamped[::-1])
         if transform is not None and not inner.symmetric:
             break  # They lie together in no other way.
-    return False
+    return None
+
+
+def detail_beyond(grey: Pixels, transform: Transform) -> float:
+    """The share of a picture's detail that the other lacks. Borders and the corners left by a tilt hold none."""
+    outside = ~geometry.covered(transform, grey.shape, margin=3)
+    if not outside.any():
+        return 0
+    detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
+    return cv2.norm(detail, cv2.NORM_L2SQR, outside.view(np.uint8)) / (cv2.norm(detail, cv2.NORM_L2SQR) + 1)
 
 
 def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, bool]]:
@@ -136,31 +165,25 @@ def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, boo
         yield match @ geometry.MIRROR, False
 
 
-def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> bool:
+def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> Overlay | None:
     if geometry.area(transform) < _MIN_AREA:
-        return False
-    if _beyond(inner.grey, transform) > _MAX_BEYOND and _beyond(outer.grey, np.linalg.inv(transform)) > _MAX_BEYOND:
-        return False
+        return None
+    if all(
+        detail_beyond(*side) > _MAX_BEYOND for side in ((inner.grey, transform), (outer.grey, np.linalg.inv(transform)))
+    ):
+        return None
     together = geometry.laid_together(inner.grey, outer.grey, transform)
-    if not same_content(*together):
-        return False
+    if (stamped := find_stamps(*together)) is None:
+        return None
     if all(each.picture.format in LOSSLESS for each in (inner, outer)) and separate_grain(*together):
-        return False
+        return None
     if not same_colours(*geometry.laid_together(inner.colours, outer.colours, transform)):
-        return False
-    if min(max(each.picture.width, each.picture.height) for each in (inner, outer)) < 1.25 * _SIDE:
-        return True
-    closer = geometry.refine(inner.fine, geometry.trackable_corners(inner.fine), outer.fine, transform)
-    return same_content(*geometry.laid_together(inner.fine, outer.fine, transform if closer is None else closer))
-
-
-def _beyond(grey: Pixels, transform: Transform) -> float:
-    """The share of a picture's detail that the other lacks. Borders and the corners left by a tilt hold none."""
-    outside = ~geometry.covered(transform, grey.shape, margin=3)
-    if not outside.any():
-        return 0
-    detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
-    return cv2.norm(detail, cv2.NORM_L2SQR, outside.view(np.uint8)) / (cv2.norm(detail, cv2.NORM_L2SQR) + 1)
+        return None
+    if min(max(inner.shape), max(outer.shape)) >= 1.25 * _SIDE:
+        closer = geometry.refine(inner.fine, geometry.trackable_corners(inner.fine), outer.fine, transform)
+        transform = transform if closer is None else closer
+        stamped = find_stamps(*geometry.laid_together(inner.fine, outer.fine, transform))
+    return None if stamped is None else Overlay(transform, stamped)
 
 
 def _same_frame(first: Evidence, second: Evidence) -> bool:

@@ -8,6 +8,9 @@ from imshard.images.decode import Pixels
 from imshard.retrieval.shots import Mask, parts_moved
 
 Floats = NDArray[np.float32]
+Stamps = tuple[bool, bool]
+"""Whether each of two pictures bears a watermark or a caption that the other lacks."""
+NO_STAMPS: Stamps = (False, False)
 
 _STRAY_PIXELS = 6
 """Compression and resampling may change this many pixels beyond the tolerance."""
@@ -20,8 +23,8 @@ _MAX_STAMP = 0.12
 """The share of a picture that a watermark or a caption may change."""
 
 
-def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
-    """Whether two grey pictures show the same within the mask `shared`, but for something stamped on one of them."""
+def find_stamps(first: Pixels, second: Pixels, shared: Mask) -> Stamps | None:
+    """What is stamped on two grey pictures that otherwise show the same within the mask `shared`; else None."""
     first, second = _equally_sharp(_soften(first), _soften(second), shared)
     first, second = _equally_toned(first, second, shared)
     first_edges, second_edges = edges(first), edges(second)
@@ -33,14 +36,18 @@ def same_content(first: Pixels, second: Pixels, shared: Mask) -> bool:
     changed = (np.abs(difference) > tolerance + np.float32(0.4) * common_edges) & shared
     count = _count(changed)
     if count > _MAX_STAMP * _count(shared):
-        return False
+        return None
     if correlation(first, second, shared & ~_grown(changed, 5), noise=tolerance / 5) < 0.85:
-        return False
-    if count > _STRAY_PIXELS and not _is_stamp(changed, difference, (first_edges, second_edges), shared, tolerance):
-        return False
-    if _is_blank(common_edges, shared, share=_BLANK):
-        return True  # Resizing shifts the thin print of a page, as if it had moved.
-    return not parts_moved(first, second, shared & ~_grown(changed, 7) if count > _MIN_STAMP else shared)
+        return None
+    details = first_edges, second_edges
+    if count > _STRAY_PIXELS and not _is_stamp(changed, difference, details, shared, tolerance):
+        return None
+    # Resizing shifts the thin print of a page, as if it had moved.
+    page = _is_blank(common_edges, shared, share=_BLANK)
+    if not page and parts_moved(first, second, shared & ~_grown(changed, 7) if count > _MIN_STAMP else shared):
+        return None
+    one, other = _own_outlines(changed, details, tolerance)
+    return one > _MIN_STAMP / 2 + 3 * other, other > _MIN_STAMP / 2 + 3 * one
 
 
 def same_colours(first: Pixels, second: Pixels, shared: Mask) -> bool:
@@ -105,8 +112,9 @@ def _grown(mask: Mask, side: int) -> Mask:
 
 
 def _equally_sharp(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
-    """The pair, in either order, with the sharper blurred for as long as that makes them much more alike."""
-    sharp, soft = sorted((first, second), key=lambda grey: -cv2.mean(edges(grey), shared.view(np.uint8))[0])
+    """The pair with the sharper blurred for as long as that makes them much more alike."""
+    one, other = (cv2.mean(edges(grey), shared.view(np.uint8))[0] for grey in (first, second))
+    sharp, soft = (first, second) if one >= other else (second, first)
     misfit = 1 - correlation(sharp, soft, shared)
     for _ in range(6):
         if misfit < 0.01:
@@ -116,7 +124,7 @@ def _equally_sharp(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels,
         if after > 0.8 * misfit:
             break
         sharp, misfit = blurred, after
-    return sharp, soft
+    return (sharp, soft) if one >= other else (soft, sharp)
 
 
 def _equally_toned(first: Pixels, second: Pixels, shared: Mask) -> tuple[Pixels, Pixels]:
@@ -168,8 +176,7 @@ def _is_stamp(
     if central and _has_solid_shape(changed[rows], side=max(5, max(changed.shape) // 32)):
         return False
     count, lighter = _count(changed), _count(difference[changed] > 0)
-    first, second = (detail[changed] for detail in details)
-    hidden, added = sorted(_count(one > 2.0 * other + tolerance) for one, other in ((first, second), (second, first)))
+    hidden, added = sorted(_own_outlines(changed, details, tolerance))
     if added <= 1:  # Nothing new has an outline: this is the ringing of a sharpening filter, if there is little of it.
         return count <= min(4 * _STRAY_PIXELS, changed.size / 2000)
     if min(lighter, count - lighter) <= _STRAY_PIXELS / 2 + 0.005 * count:
@@ -177,6 +184,12 @@ def _is_stamp(
     # A logo keeps to a corner, where it may hide part of the picture.
     cornered = not (central or changed[:, columns].any())
     return added >= 0.25 * count and hidden < (0.3 if cornered else 0.03) * added
+
+
+def _own_outlines(changed: Mask, details: tuple[Pixels, Pixels], tolerance: float) -> tuple[int, int]:
+    """For each picture, how many changed pixels are on an edge that the other lacks."""
+    first, second = (detail[changed] for detail in details)
+    return _count(first > 2.0 * second + tolerance), _count(second > 2.0 * first + tolerance)
 
 
 def _fills_blank(detail: Pixels, changed: Mask, shared: Mask, *, blank: float) -> bool:

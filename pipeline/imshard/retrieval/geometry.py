@@ -59,11 +59,15 @@ def match_points(source: InterestPoints, target: InterestPoints) -> Transform | 
     return _from_pixels(matrix, source.shape, target.shape)
 
 
+def to_grey(pixels: Pixels) -> Pixels:
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) if pixels.ndim == 3 else pixels
+
+
 def grey_of(picture: Picture, side: int) -> Pixels:
     """A picture in grey, with a longer side of at most `side`. An area filter makes thin lines alike from any size."""
     short, long = sorted((picture.width, picture.height))
     pixels = picture.pixels() if max(picture.pixels().shape[:2]) >= 0.9 * side else picture.pixels(side * short // long)
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
+    grey = to_grey(pixels)
     scale = min(1, side / max(grey.shape))
     height, width = (max(1, round(length * scale)) for length in grey.shape)
     return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))
@@ -79,12 +83,17 @@ def magnification(transform: Transform, source: Shape, target: Shape) -> float:
     return float(np.sqrt(area(transform) * target[0] * target[1] / (source[0] * source[1])))
 
 
+def to_pixels(transform: Transform, source: Shape, target: Shape) -> NDArray[np.floating]:
+    """The 2 x 3 matrix from the source's pixels to the target's."""
+    return (_pixel_frame(target) @ transform @ np.linalg.inv(_pixel_frame(source)))[:2]
+
+
 def pull(target: Pixels, transform: Transform, shape: Shape) -> Pixels:
     """The target's pixels, resampled into the frame of a source of `shape`."""
     zoom = magnification(transform, shape, target.shape)
     if zoom > 1.2:
         target = np.asarray(cv2.GaussianBlur(target, (0, 0), 0.4 * np.sqrt(zoom**2 - 1)))
-    matrix = _to_pixels(transform, shape, target.shape)
+    matrix = to_pixels(transform, shape, target.shape)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return np.asarray(
         cv2.warpAffine(target, matrix, (shape[1], shape[0]), flags=flags, borderMode=cv2.BORDER_REPLICATE)
@@ -152,7 +161,7 @@ def refine(source: Pixels, corners: NDArray[np.float32], target: Pixels, guess: 
 def refine_shading(source: Pixels, target: Pixels, guess: Transform) -> Transform | None:
     """Like `refine`, for pictures too smooth to have corners: maximise the correlation of small versions."""
     one, other = (resize(grey, 48, 48) for grey in (source, target))
-    start = _to_pixels(guess, one.shape, other.shape).astype(np.float32)
+    start = to_pixels(guess, one.shape, other.shape).astype(np.float32)
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-5)
     try:
         correlation, matrix = cv2.findTransformECC(one, other, start, cv2.MOTION_AFFINE, stop)
@@ -170,10 +179,6 @@ def _detail(grey: Pixels) -> Pixels:
 
 def _pixel_frame(shape: Shape) -> Transform:
     return np.array([[shape[1], 0, -0.5], [0, shape[0], -0.5], [0, 0, 1]])
-
-
-def _to_pixels(transform: Transform, source: Shape, target: Shape) -> NDArray[np.floating]:
-    return (_pixel_frame(target) @ transform @ np.linalg.inv(_pixel_frame(source)))[:2]
 
 
 def _from_pixels(matrix: NDArray[np.generic], source: Shape, target: Shape) -> Transform:

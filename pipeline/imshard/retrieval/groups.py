@@ -1,7 +1,7 @@
 """From digests and confirmed pairs to groups of duplicates, each with one image to keep and the reason.
 
-`images` is a table with the COLUMNS below, one row an image. Pairs are (m, 2) arrays of ids, in any order;
-one that names an id which is not in the table is ignored. What holds for one file holds for its identical twins.
+`images` is a table with the COLUMNS below and `flaws`, one row an image. Pairs are (m, 2) arrays of ids, in any
+order; one that names an id which is not in the table is ignored. What holds for a file holds for its identical twins.
 """
 
 from typing import NamedTuple, Self
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imshard.retrieval.flaws import WORDS
 from imshard.retrieval.stars import CROWD, Nodes, Pairs, distinct_pairs, find_centres, promising_pairs
 
 COLUMNS = ("id", "digest", "path", "width", "height", "size", "format", "blur")
@@ -21,7 +22,7 @@ FOLLOW_UPS = 4
 
 _NEAREST = 8
 LOSSLESS = ("png", "tiff", "bmp", "ppm", "psd", "qoi", "tga")
-_MERITS = {
+_MERITS = {f"not {flaw.name}": words for flaw, words in WORDS.items()} | {
     "pixels": ("most pixels", "fewer pixels"),
     "lossless": ("lossless format", "lossy format"),
     "sharpness": ("sharpest", "less sharp"),
@@ -33,16 +34,12 @@ _BLUR_STEP = 0.2
 """Blur counts in coarse steps, since compression noise and stamped text both pass for sharpness."""
 
 
-def one_of_each_digest(images: pa.Table) -> NDArray[np.int64]:
-    """The sorted ids that stand for their identical twins, the lowest of each. Needs `id` and `digest` alone."""
-    return np.sort(images.group_by("digest").aggregate([("id", "min")])["id_min"].to_numpy())
-
-
 def follow_up(
     images: pa.Table, copies: Pairs, checked: Pairs, ids: NDArray[np.int64], neighbours: NDArray[np.int64]
 ) -> Pairs:
-    """Further pairs to check, which may complete the groups, given every pair `checked` and those found `copies`.
+    """Further pairs to check, which may complete the groups or settle which image to keep.
 
+    `copies` are those of the pairs `checked` that were confirmed.
     `neighbours` holds the (n, k) ids nearest to each of the (n,) `ids`.
     """
     nearest = neighbours[:, :_NEAREST]
@@ -54,9 +51,12 @@ def follow_up(
     centres = find_centres(len(ranked.ids), links, NO_PAIRS)
     lowest = ranked.ids.copy()
     np.minimum.at(lowest, ranked.contents, ranked.ids)
-    return distinct_pairs(
-        lowest[promising_pairs(centres, links, ranked.contents_of(checked), ranked.contents_of(near))]
-    )
+    # A flaw shows only beside a better copy, so the best of each group must meet all that seem as good.
+    best, flaws = _first_with(centres), ranked.table["flaws"].to_numpy()
+    contests = np.column_stack([best, np.arange(len(best))])[flaws == flaws[best]]
+    settled = ranked.contents_of(checked)
+    merging = promising_pairs(centres, links, settled, ranked.contents_of(near))
+    return distinct_pairs(lowest[np.concatenate([merging, contests])], without=lowest[settled])
 
 
 def find_groups(images: pa.Table, copies: Pairs, *, apart: Pairs = NO_PAIRS, similar: Pairs = NO_PAIRS) -> pa.Table:
@@ -94,8 +94,9 @@ class _Ranked(NamedTuple):
     def of(cls, images: pa.Table, pairs: Pairs) -> Self:
         digests = images["digest"].combine_chunks().dictionary_encode().indices.to_numpy()
         wanted = (np.bincount(digests)[digests] > 1) | np.isin(images["id"].to_numpy(), pairs)
-        table = images.select(COLUMNS).filter(wanted)
-        merits = {
+        table = images.select([*COLUMNS, "flaws"]).filter(wanted)
+        flaws = table["flaws"].to_numpy()
+        merits = {f"not {flaw.name}": (flaws & flaw.value == 0).astype(np.int8) for flaw in WORDS} | {
             "pixels": table["width"].to_numpy().astype(np.int64) * table["height"].to_numpy(),
             "lossless": np.asarray(pc.is_in(table["format"], pa.array(LOSSLESS))).astype(np.int8),
             "sharpness": -np.floor(np.nan_to_num(table["blur"].to_numpy()) / _BLUR_STEP),

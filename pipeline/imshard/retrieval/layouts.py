@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.neighbours.rows import unit_rows
 from imshard.retrieval.sketch import SKETCH_SIDE
 
 Sketches = NDArray[np.uint8]
@@ -44,7 +45,7 @@ def best_window(outer: Sketches, inner: Sketches) -> tuple[Floats, NDArray[np.in
     count, spans = len(outer), len(_SPANS)
     reduce = _operators()[0, :, :_COARSE].reshape(-1, SKETCH_SIDE)
     weights = _weights()[:_COARSE, :_COARSE]
-    target = _unit(_spectrum(inner).reshape(count, _FINE, _FINE)[:, :_COARSE, :_COARSE].reshape(count, _COARSE**2))
+    target = unit_rows(_spectrum(inner).reshape(count, _FINE, _FINE)[:, :_COARSE, :_COARSE].reshape(count, _COARSE**2))
     # Pairs go on the last axis, so that every step is a long product, never many small ones.
     rows = (reduce @ _centred(outer).T.reshape(SKETCH_SIDE, SKETCH_SIDE * count)).reshape(
         spans, _COARSE, SKETCH_SIDE, count
@@ -63,7 +64,7 @@ def window_likeness(outer: Sketches, inner: Sketches, windows: NDArray[np.intp])
     """For n pairs, the cosine of `inner` with a window of `outer`, after the best small affine change to `inner`."""
     down, across = (_operators()[0, span] for span in np.divmod(windows, len(_SPANS)))
     square = _centred(outer).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
-    seen = _unit((down @ square @ across.transpose(0, 2, 1) * _weights()).reshape(-1, _FINE**2))
+    seen = unit_rows((down @ square @ across.transpose(0, 2, 1) * _weights()).reshape(-1, _FINE**2))
     basis = (_centred(inner) @ _tangents()).reshape(-1, 7, _FINE**2)
     gram = basis @ basis.transpose(0, 2, 1)
     # The ridge keeps the change small enough for the linear approximation to hold.
@@ -85,14 +86,10 @@ def _centred(sketches: Sketches) -> Floats:
     return levels
 
 
-def _unit(rows: Floats) -> Floats:
-    return rows / np.sqrt(np.einsum("...i,...i->...", rows, rows) + 1e-6)[..., None]
-
-
 def _spectrum(sketches: Sketches) -> Floats:
     flat = sketches.reshape(-1, SKETCH_SIDE**2).astype(np.float32)
     flat -= flat[:, :1].copy()  # A flat sketch must give zeros, not rounding errors.
-    return _unit(flat @ _tangents()[:, : _FINE**2]).reshape(*sketches.shape[:-1], _FINE**2)
+    return unit_rows(flat @ _tangents()[:, : _FINE**2]).reshape(*sketches.shape[:-1], _FINE**2)
 
 
 @cache

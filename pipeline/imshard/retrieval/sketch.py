@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from imshard.images.decode import Pixels, resize
+from imshard.retrieval.geometry import to_grey
 
 SKETCH_SIDE = 16
 SKETCH_BYTES = SKETCH_SIDE**2
@@ -11,7 +12,7 @@ SKETCH_BYTES = SKETCH_SIDE**2
 
 def sketch(pixels: Pixels) -> bytes:
     """Reduce (height, width, 3) RGB or (height, width) grey pixels to a grey square of SKETCH_BYTES, row by row."""
-    grey = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8) if pixels.ndim == 3 else pixels
+    grey = to_grey(pixels)
     # Halving from a power of two drops no row, so a mirrored picture gets the mirrored sketch.
     double = resize(resize(grey, 128, 128), 2 * SKETCH_SIDE, 2 * SKETCH_SIDE)
     # Sketches are interpolated to compare crops, which aliasing would spoil.

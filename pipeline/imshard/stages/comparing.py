@@ -1,6 +1,7 @@
 """What a sandbox does with suspected copies: open both files again and compare them."""
 
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +11,18 @@ from numpy.typing import NDArray
 from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.execution.sandbox import Beat
-from imshard.images.decode import Picture
 from imshard.images.reading import read_members
-from imshard.retrieval.copies import Evidence, is_copy
+from imshard.retrieval.copies import Evidence, overlay_copies
+from imshard.retrieval.flaws import UNREADABLE, Verdict
+from imshard.retrieval.losses import find_flaws
 
 _HELD = 16
+_LARGE = 2_000_000
+"""Copies may be decoded at full size, so those with more pixels than this are not held."""
 
 
-def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limits: Limits) -> list[bool | None]:
-    """For each pair of positions in `members`, whether they are copies; None if either has changed or gone."""
+def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limits: Limits) -> list[Verdict]:
+    """A verdict on each pair of positions in `members`, which is UNREADABLE if either has changed or gone."""
     contents = []
     for content in read_members(members, limits):
         beat(range(len(members)))
@@ -29,13 +33,20 @@ def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limit
         content = contents[position]
         if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != members["digest"][position].as_py():
             raise ImageError("changed or unreadable")
-        return Evidence.of(Picture(content, max_pixels=limits.max_pixels))
+        return Evidence(content, max_pixels=limits.max_pixels)
 
-    verdicts: list[bool | None] = []
+    def judge(first: Evidence, second: Evidence) -> Verdict:
+        if (overlay := overlay_copies(first, second)) is None:
+            return Verdict(False)
+        if max(prod(first.shape), prod(second.shape)) > _LARGE:
+            evidence.cache_clear()
+        return Verdict(True, *find_flaws(first, second, overlay))
+
+    verdicts = []
     for first, second in pairs.tolist():
         beat(range(len(members)))
         try:
-            verdicts.append(bool(is_copy(evidence(first), evidence(second))))
+            verdicts.append(judge(evidence(first), evidence(second)))
         except ImageError:
-            verdicts.append(None)
+            verdicts.append(UNREADABLE)
     return verdicts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +11,17 @@ from numpy.typing import NDArray
 
 from imshard.config import Limits
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
-from imshard.reader.duplicates import VERDICTS, Pairs, pairs_in, read_verdicts, translate
+from imshard.reader.duplicates import VERDICTS, images_and_copies, pairs_in, read_verdicts, translate
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
-from imshard.retrieval.groups import COLUMNS, FOLLOW_UPS, follow_up
-from imshard.retrieval.stars import distinct_pairs
+from imshard.retrieval.flaws import UNREADABLE, Verdict
+from imshard.retrieval.groups import FOLLOW_UPS, follow_up
+from imshard.retrieval.stars import Pairs, distinct_pairs
 from imshard.stages.job import Draft, Job
 from imshard.stages.shards import pack
 from imshard.store.files import Store, parquet_table
 from imshard.store.records import Tier
-from imshard.store.rows import PAIRS, WHEREABOUTS, content_keys, gather_rows, rows_at
+from imshard.store.rows import PAIRS, WHEREABOUTS, content_keys, rows_at
 
 _PAIRS_A_TASK = 96
 _BYTES_A_TASK = 128 << 20
@@ -72,9 +74,8 @@ def _turned(store: Store, tiers: tuple[Tier, ...], places: NDArray[np.int64]) ->
 
 def _following(job: Job, draft: Draft, verdicts: pa.Table) -> Pairs:
     state = State(job.store, draft.manifest, job.config.recorded())
-    images, graph = gather_rows(job.store, state.segments, COLUMNS), read_graph(state)
+    (images, copies), graph = images_and_copies(state, verdicts), read_graph(state)
     ids, keys, checked = images["id"].to_numpy(), content_keys(images), pairs_in(verdicts)
-    copies = translate(pairs_in(verdicts.filter(verdicts["copy"])), keys, ids)
     further = follow_up(
         images, copies, translate(checked, keys, ids), ids, np.where(graph.rows < 0, -1, ids[graph.rows])
     )
@@ -92,15 +93,13 @@ def _decide(job: Job, draft: Draft, places: Pairs) -> tuple[pa.Table, int]:
         (job.workers.run, pack(rows.take(members)), members.searchsorted(batch), job.config.limits)
         for batch, members in zip(batches, files, strict=True)
     )
-    decided: list[list[bool | None]] = [[] for _ in batches]
+    decided: list[list[Verdict]] = [[] for _ in batches]
     with job.progress("Confirming copies", len(pairs)) as advance:
         for position, result in job.workers.stream(_confirm, calls):
             decided[position] = result
             advance(len(result))
-    first, second = content_keys(rows)[pairs].T
-    return pa.table([first, second, [each for result in decided for each in result]], schema=VERDICTS), sum(
-        map(len, files)
-    )
+    columns = [*content_keys(rows)[pairs].T, *zip(*chain.from_iterable(decided), strict=True)]
+    return pa.table(columns, schema=VERDICTS), sum(map(len, files))
 
 
 def _batches(pairs: Pairs, sizes: NDArray[np.int64], threads: int) -> Iterator[Pairs]:
@@ -112,9 +111,9 @@ def _batches(pairs: Pairs, sizes: NDArray[np.int64], threads: int) -> Iterator[P
         start = stop
 
 
-def _confirm(run: str, packed: bytes, pairs: Pairs, limits: Limits) -> list[bool | None]:
+def _confirm(run: str, packed: bytes, pairs: Pairs, limits: Limits) -> list[Verdict]:
     for _ in range(3):
         with suppress(SandboxLost):
             arguments = (parquet_table(packed), pairs, limits)
             return list(call_sandboxed(run, limits.stall_seconds, "imshard.stages.comparing:compare_pairs", *arguments))
-    return [None] * len(pairs)
+    return [UNREADABLE] * len(pairs)
