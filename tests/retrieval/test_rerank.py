@@ -52,9 +52,19 @@ def test_asking_for_more_results_leaves_the_first_ones_alone():
     np.testing.assert_array_equal(search(points[0], points, 10)[1], search(points[0], points, 1000)[1][:10])
 
 
+def test_a_score_belongs_to_its_image():
+    _, points = groups(300, 10)
+    points = np.vstack([points, points[100:200]])
+    plain = np.argsort(-(points @ points[0]), kind="stable")
+    scores = rerank(points[0], points[plain])[plain.argsort()]
+    twins = ~np.isin(np.arange(100, 200), plain[:7])  # The very nearest are held in place.
+    np.testing.assert_allclose(scores[100:200][twins], scores[300:][twins], atol=1e-5)
+    assert scores[0] == scores.max() > 0.99999
+
+
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(count=st.integers(0, 60), different=st.integers(1, 60), width=st.integers(1, 16), stored=st.booleans())
-def test_scores_are_the_cosines_in_some_order_and_the_nearest_keeps_its_own(count, different, width, stored):
+def test_scores_stay_within_the_cosines_and_the_nearest_keeps_its_own(count, different, width, stored):
     points = unit(np.random.default_rng(count).normal(size=(different + 1, width)))
     query, candidates = points[0 if stored else -1], points[np.arange(count) % different]
     candidates = candidates[np.argsort(-(candidates @ query))]
@@ -62,5 +72,6 @@ def test_scores_are_the_cosines_in_some_order_and_the_nearest_keeps_its_own(coun
         scores = rerank(query, candidates)
     assert scores.dtype == np.float32
     assert (scores <= 1).all()
-    np.testing.assert_allclose(np.sort(scores), np.sort(candidates @ query), atol=1e-6)
-    assert (scores <= scores[:1]).all()
+    np.testing.assert_allclose(scores[:1], candidates[:1] @ query, atol=1e-6)
+    assert (scores <= scores[:1] + 1e-6).all()
+    assert (scores >= candidates[-1:] @ query - 1e-6).all()

@@ -16,7 +16,7 @@ from imshard.reader.matchers import IrisMatcher, Matcher, matcher_of
 from imshard.reader.queries import Embedder, Query, each_usable
 from imshard.reader.state import State
 from imshard.reader.threads import in_parallel
-from imshard.retrieval.rerank import candidate_count, rerank
+from imshard.retrieval.rerank import SAME, candidate_count, rerank
 
 RESULTS = pa.schema(
     [
@@ -28,7 +28,6 @@ RESULTS = pa.schema(
     ]
 )
 _QUERIES_AT_ONCE = 32
-_TIED = 0.999
 
 Ranking = tuple[NDArray[np.int64], NDArray[np.float32]]
 """Places and scores, best first."""
@@ -85,18 +84,14 @@ class Search:
         found = index.search(vectors, max(self.k, depth), exact=self.exact, allowed=self.allowed)
         rankings = []
         for name, vector, places, cosines, positions in zip(names, vectors, *found, strict=True):
-            scores = rerank(vector, index.vectors(positions)) if self.rerank and len(places) else cosines
-            order = np.argsort(-scores, kind="stable")[: self.k]
-            ranked, scores = places[order], scores[order]
-            tied = places[cosines > _TIED]
-            if (
-                len(tied)
-                and (len(tied) > 1 or tied[0] != ranked[0])
-                and name in (paths := self.state.names_at(tied)[1])
-            ):
+            scores = rerank(vector, index.vectors(positions)) if self.rerank else np.minimum(cosines, 1)
+            order = np.argsort(-scores, kind="stable")
+            # Rounding may put a twin of the query ahead of it.
+            tied = np.flatnonzero(cosines > SAME)
+            if len(tied) > 1 and name in (paths := self.state.names_at(places[tied])[1]):
                 own = tied[paths.index(name)]
-                ranked = np.append(own, ranked[ranked != own])[: self.k]
-            rankings.append((ranked, scores))
+                order, scores[own] = np.append(own, order[order != own]), 1
+            rankings.append((places[order[: self.k]], scores[order[: self.k]]))
         return rankings
 
     def table(self, names: list[str], rankings: list[Ranking]) -> pa.Table:

@@ -7,6 +7,8 @@ means: database augmentation and query expansion, done on the candidates alone s
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.neighbours.rows import unit_rows
+
 Floats = NDArray[np.float32]
 
 POOL = 400
@@ -31,21 +33,20 @@ def candidate_count(k: int) -> int:
 def rerank(query: Floats, candidates: Floats) -> Floats:
     """Score (m, d) unit candidates, sorted by falling cosine, for a (d,) unit query. Higher is closer; at most 1.
 
-    The scores are the cosines, dealt out in the new order, so they read as plain ones do. The query itself, its
-    near copies and its nearest other image keep their places and their own cosines.
+    The query itself, its near copies, its nearest other image and whatever is past the pool keep their cosines. Each
+    of the rest scores its own merit, on the scale that their cosines span, so that it reads as a cosine does.
     """
     cosines = np.minimum(candidates @ query, 1)
-    scores = np.sort(cosines)[::-1].copy()
     pool = min(len(candidates), POOL)
     fixed = max(np.count_nonzero(cosines > SAME) + 1, np.count_nonzero(cosines > COPY))
     if pool < fixed + 2:
-        return scores
+        return cosines
     stored = cosines[0] > SAME  # The query then counts once, so that it is treated as one from outside would be.
     points = candidates[:pool] if stored else np.vstack([query, candidates[:pool]])
     merit = (1 - OWN_SHARE) * _agreement(points)[-pool:] + OWN_SHARE * cosines[:pool]
-    order = _guarded(np.argsort(-merit[fixed:], kind="stable").tolist())
-    scores[fixed + np.array(order)] = scores[fixed:pool].copy()
-    return scores
+    merit, moving = _guarded(merit[fixed:]), cosines[fixed:pool]
+    moving[:] = np.interp(merit, (merit.min(), merit.max()), (moving.min(), moving.max()))
+    return cosines
 
 
 def _agreement(points: Floats) -> Floats:
@@ -55,11 +56,11 @@ def _agreement(points: Floats) -> Floats:
     weights = np.zeros((len(points), len(points)), np.float32)
     weights[rows, columns] = np.sqrt(closeness)
     weights[rows, columns] *= np.where(weights[columns, rows] > 0, 1, 0.7)  # Links that run both ways are surer.
-    means = _unit(weights @ points)
+    means = unit_rows(weights @ points)
     _, columns, closeness = _nearest((means @ means[0])[None], int(EXPANSION * reach))
-    expanded = _unit(closeness @ means[columns])
+    expanded = unit_rows(closeness @ means[columns])
     # What all candidates share says nothing about their order.
-    return means @ _unit(expanded - 0.5 * means.mean(axis=0))
+    return means @ unit_rows(expanded - 0.5 * means.mean(axis=0))
 
 
 def _nearest(cosines: Floats, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
@@ -70,13 +71,9 @@ def _nearest(cosines: Floats, count: int) -> tuple[NDArray[np.intp], NDArray[np.
     return rows, columns, closeness.astype(np.float32, copy=False)
 
 
-def _unit(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))
-
-
-def _guarded(order: list[int]) -> list[int]:
-    for candidate, place in enumerate(SAFE_PLACES[: len(order)]):
-        if order.index(candidate) >= place:
-            order.remove(candidate)
-            order.insert(place - 1, candidate)
-    return order
+def _guarded(merit: Floats) -> Floats:
+    """Raise the merit of each runner-up by cosine, where that is needed for it to hold its safe place."""
+    for candidate, place in enumerate(SAFE_PLACES[: len(merit)]):
+        if len(rivals := np.sort(np.delete(merit, candidate))) >= place:
+            merit[candidate] = max(merit[candidate], rivals[-place])
+    return merit
