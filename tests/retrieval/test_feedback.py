@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.svm import LinearSVC
 
 from imshard.errors import UsageError
-from imshard.retrieval.feedback import METHODS, _fit_svm, probes, score_pool
+from imshard.retrieval.feedback import METHODS, _fit_svm, _spread_marks, probes, score_pool
 
 NONE = np.empty((0, 16), np.float32)
 
@@ -33,10 +33,13 @@ def test_marks_settle_an_ambiguous_query(method, offset, given_marks):
     assert np.mean(np.argsort(-scores)[:40] < 55) >= 0.9
 
 
-def test_unlikes_alone_rank_their_kind_last():
-    vectors, _ = subjects()
-    scores = score_pool(None, NONE, vectors[1, :5], vectors.reshape(-1, 16))
-    assert set(np.argsort(scores)[:60] // 60) == {1}
+def test_marks_travel_along_a_chain_of_neighbours():
+    # Two arcs run side by side, so a point a little way along either is about as far from both marks.
+    along = np.linspace(0, 2, 150)
+    arcs = [unit(np.column_stack([np.cos(along), np.sin(along), np.full(150, height)])) for height in (0.05, -0.05)]
+    liked, unliked = np.split(_spread_marks(arcs[0][:1], arcs[1][:1], np.vstack(arcs)), 2)
+    assert (liked[0], unliked[0]) == (1, -0.5)
+    assert liked[:30].min() > 0 > unliked[:30].max()
 
 
 def test_probes_reach_a_like_that_is_unlike_the_rest():
@@ -54,7 +57,7 @@ def test_the_solver_agrees_with_scikit_learn():
 
 
 def test_wrong_requests_are_explained():
-    with pytest.raises(UsageError, match="nothing to search by"):
+    with pytest.raises(UsageError, match="one to like"):
         probes(None, NONE, NONE)
     with pytest.raises(UsageError, match="Did you mean 'svm'"):
         score_pool(None, NONE, NONE, NONE, method="svn")

@@ -27,6 +27,12 @@ def test_a_region_must_lie_in_the_picture(photos, saved, text, complaint):
         Region.parse(text).cut(saved(photos["coffee"]))
 
 
+def test_surroundings_grow_to_the_whole_picture_and_stay_inside_it(photos, saved):
+    coffee = saved(photos["coffee"])
+    assert Region(550, 100, 40, 60).surroundings(coffee) == [(520, 70, 80, 120), (440, 10, 160, 240), (0, 0, 600, 400)]
+    assert Region(0, 0, 300, 200).surroundings(coffee) == [(0, 0, 600, 400)]
+
+
 def test_a_small_region_of_a_large_picture_keeps_its_detail(photos, saved):
     large = photos["astronaut"].resize((2048, 2048))
     part = Region(700, 300, 200, 240).cut(saved(large))

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.errors import ImageError, UsageError
+from imshard.errors import ImageError
 from imshard.images.decode import Picture
 from imshard.images.reading import Content, read_members
 from imshard.reader.queries import ImageLike, Query
@@ -16,9 +17,10 @@ from imshard.reader.search import Search
 from imshard.reader.threads import in_parallel, one_thread
 from imshard.store.rows import WHEREABOUTS, rows_at
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from imshard.retrieval.regions import Match, RegionFinder
 
-_SAME = 0.9995
+log = logging.getLogger(__name__)
 
 
 @one_thread()
@@ -32,18 +34,15 @@ def search_with_feedback(
     names, vectors = search.embedder.embed([query] if query else [])
     liked, unliked = (search.embedder.embed(list(search.embedder.queries(marks)))[1] for marks in (like, unlike))
     vector = vectors[0] if names else None
-    if vector is None and not len(liked):
-        raise UsageError("Give a picture to search for, or one to like.")
     probes = feedback.probes(vector, liked, unliked)
     found = index.search(
         probes, feedback.pool_size(search.k) + len(unliked), exact=search.exact, allowed=search.allowed
     )
     places, first = np.unique(found.places, return_index=True)
     pool = index.vectors(found.positions.ravel()[first])
-    wanted = (pool @ unliked.T).max(axis=1, initial=0) < _SAME
+    wanted = (pool @ unliked.T).max(axis=1, initial=0) < feedback.SAME
     places, pool = places[wanted], pool[wanted]
-    options = {"method": method} if method else {}
-    scores = feedback.score_pool(vector, liked, unliked, pool, **options) if len(pool) else np.empty(0, np.float32)
+    scores = feedback.score_pool(vector, liked, unliked, pool, method=method or feedback.DEFAULT_METHOD)
     order = np.argsort(-scores, kind="stable")[: search.k]
     return search.table(names or ["<feedback>"], [(places[order], scores[order])])
 
@@ -51,36 +50,42 @@ def search_with_feedback(
 @one_thread()
 def search_region(search: Search, query: Query, region: str | Sequence[int]) -> pa.Table:
     """Images that hold the region come first, with the `box` where; then those that only look like it."""
-    from imshard.retrieval.regions import PICTURE_CANDIDATES, REGION_CANDIDATES, Region, RegionFinder
+    from imshard.retrieval.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Region, RegionFinder
 
-    state, embedder = search.state, search.embedder
+    index, embedder = search.state.index, search.embedder
     picture = embedder.picture(query)
-    finder = RegionFinder(picture, Region.parse(region if isinstance(region, str) else ",".join(map(str, region))))
-    part, whole = embedder.embed_picture(finder.part), embedder.embed_picture(picture)
-    alike, around = (
-        state.index.search(vector[None], count, exact=search.exact, allowed=search.allowed).places[0]
-        for vector, count in ((part, max(search.k, REGION_CANDIDATES)), (whole, PICTURE_CANDIDATES))
-    )
-    places = np.union1d(alike, around)
-    checked = np.union1d(alike[:REGION_CANDIDATES], around)
-    rows = rows_at(state.store, state.segments, checked, [*WHEREABOUTS, "digest"])
+    box = Region.parse(region if isinstance(region, str) else ",".join(map(str, region)))
+    finder = RegionFinder(picture, box)
+    views = [finder.part, *(around.cut(picture) for around in box.surroundings(picture))]
+    vectors = np.stack([embedder.embed_picture(view) for view in views])
+    nearest = index.search(vectors, max(search.k, REGION_CANDIDATES), exact=search.exact, allowed=search.allowed).places
+    checked = np.union1d(nearest[0, :REGION_CANDIDATES], nearest[1:, :SURROUNDING_CANDIDATES])
+    matches = _matches(search, finder, checked)
+    places = np.union1d(nearest[0], checked)
+    scores = index.vectors(index.positions_of(places)) @ vectors[0]
+    scores[places.searchsorted(list(matches))] = [1 + match.score for match in matches.values()]
+    order = np.argsort(-scores, kind="stable")[: search.k]
+    boxes = [list(matches[place].box) if place in matches else None for place in places[order].tolist()]
+    table = search.table([query.name], [(places[order], scores[order] / 2)])
+    return table.append_column("box", pa.array(boxes, pa.list_(pa.int32())))
 
-    def find(candidate: tuple[Content, bytes]) -> tuple[bool, tuple[float, list[int]] | None]:
+
+def _matches(search: Search, finder: "RegionFinder", places: NDArray[np.int64]) -> dict[int, "Match"]:
+    """Open the images at `places` again, and give the match of each that holds the region."""
+    limits = search.embedder.limits
+    rows = rows_at(search.state.store, search.state.segments, places, [*WHEREABOUTS, "digest"])
+    unread = []
+
+    def find(candidate: tuple[Content, bytes]) -> "Match | None":
         content, digest = candidate
         if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != digest:
-            return False, None
-        match = finder.find(Picture(content, max_pixels=embedder.limits.max_pixels))
-        return True, match and (match.score, [match.box.x, match.box.y, match.box.width, match.box.height])
+            unread.append(digest)
+            return None
+        return finder.find(Picture(content, max_pixels=limits.max_pixels))
 
-    results = list(in_parallel(find, zip(read_members(rows, embedder.limits), rows["digest"].to_pylist(), strict=True)))
-    if unread := sum(not read for read, _ in results):
+    found = list(in_parallel(find, zip(read_members(rows, limits), rows["digest"].to_pylist(), strict=True)))
+    if unread:
         log.warning(
-            "%d of the %d candidates have changed or cannot be read, and were not checked.", unread, len(results)
+            "%d of the %d candidates have changed or cannot be read, and were not checked.", len(unread), len(found)
         )
-    matches = {place: match for place, (_, match) in zip(checked.tolist(), results, strict=True) if match}
-    scores: NDArray[np.float32] = state.index.vectors(state.index.positions_of(places)) @ part
-    scores[places.searchsorted(list(matches))] = [1 + score for score, _ in matches.values()]
-    order = np.argsort(-scores, kind="stable")[: search.k]
-    boxes = [matches[place][1] if place in matches else None for place in places[order].tolist()]
-    table = search.table([query.name], [(places[order], np.float32(0.5) * scores[order])])
-    return table.append_column("box", pa.array(boxes, pa.list_(pa.int32())))
+    return {place: match for place, match in zip(places.tolist(), found, strict=True) if match}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
+from imshard.neighbours.rows import unit_rows
 from imshard.settings import nearest
 
 Floats = NDArray[np.float32]
@@ -19,13 +20,17 @@ _LINKS, _SMOOTHING_STEPS = 14, 3
 _PSEUDO_LIKED, _PSEUDO_UNLIKED = 10, 200
 _COST, _PSEUDO_COST = 1.5, 0.5
 _ROWS_AT_ONCE = 1024
+_GRAPH_SIZE, _GRAPH_LINKS, _ONE_WAY, _FLOW = 800, 8, 0.25, 0.85
+"""Marks spread over this many candidates. A link that runs one way counts less, and each step passes on a share."""
+SAME = 0.9995
+"""The cosine from which a candidate is taken for a marked image."""
 _ANCHOR = 20
 """How many candidates it takes to move a Gaussian halfway from its seed."""
 
 
 def pool_size(k: int) -> int:
     """How many candidates to fetch with each probe, for `k` results."""
-    return max(400, 2 * k)
+    return max(600, 2 * k)
 
 
 def probes(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
@@ -42,13 +47,15 @@ def score_pool(
     if method not in METHODS:
         raise UsageError(f"Unknown feedback method '{method}'. {nearest(method, METHODS)}")
     wanted = _wanted(query, liked, unliked)
-    if not len(wanted) or len(pool) < 2:  # Nothing to learn from: the pool is ranked by distance alone.
+    if len(pool) < 2:  # Nothing to learn from: the pool is ranked by distance alone.
         return pool @ _moved(wanted, unliked)
-    if len(unliked):  # Or smoothing could draw an ambiguous query in among what was unliked.
-        wanted = _unit(wanted - _REPULSION * unliked.mean(axis=0))
-    points = _smoothed(np.vstack([wanted, unliked, pool]).astype(np.float32))
-    wanted, unliked, pool = np.split(points, np.cumsum([len(wanted), len(unliked)]))
-    return METHODS[method](wanted, unliked, pool).astype(np.float32)
+    # Without the push, smoothing could draw an ambiguous query in among what was unliked.
+    pushed = unit_rows(wanted - _REPULSION * _mean(unliked))
+    points = _smoothed(np.vstack([pushed, unliked, pool]))
+    scores = METHODS[method](*np.split(points, np.cumsum([len(wanted), len(unliked)])))
+    best = np.argsort(-scores, kind="stable")[:_GRAPH_SIZE]
+    scores[best] += _spread_marks(wanted, unliked, pool[best])
+    return scores * np.float32(0.5)
 
 
 def _movement(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
@@ -100,27 +107,61 @@ METHODS: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
 
 
 def _wanted(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
-    if query is None and not len(liked) and not len(unliked):
-        raise UsageError("There is nothing to search by. Give a query image, or images to like or unlike.")
+    if query is None and not len(liked):
+        raise UsageError("Give a picture to search for, or one to like.")
     return liked if query is None else np.vstack([query, liked])
 
 
 def _moved(wanted: Floats, unliked: Floats) -> Floats:
-    towards, away = (rows.sum(axis=0) / max(1, len(rows)) for rows in (wanted, unliked))
-    return _unit(towards - _REPULSION * away)
+    return unit_rows(_mean(wanted) - _REPULSION * _mean(unliked))
+
+
+def _mean(rows: Floats) -> Floats:
+    return rows.sum(axis=0) / max(1, len(rows))
+
+
+def _spread_marks(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
+    """From -1 to 1, what reaches each candidate when the marks diffuse over the graph of nearest neighbours.
+
+    It follows chains of close images, which a smooth boundary cuts across. The sources are scaled so that every mark
+    keeps its own value, or a crowd of alike marks would outvote a lone one.
+    """
+    marks, values = (
+        np.vstack([wanted, unliked]),
+        np.repeat(np.array([1, -0.5], np.float32), [len(wanted), len(unliked)]),
+    )
+    to_marks = pool @ marks.T
+    free = to_marks.max(axis=1) < SAME
+    points = np.vstack([marks, pool[free]])
+    links, closeness = _links(points, _GRAPH_LINKS + 1)
+    graph = np.zeros((len(points), len(points)), np.float32)
+    np.put_along_axis(graph, links, closeness, axis=1)
+    np.fill_diagonal(graph, 0)
+    graph = np.maximum(np.minimum(graph, graph.T), _ONE_WAY * (graph + graph.T))
+    scale = 1 / np.sqrt(graph.sum(axis=1) + np.float32(1e-9))
+    identity = np.eye(len(points), dtype=np.float32)
+    reach = np.linalg.solve(identity - _FLOW * scale[:, None] * graph * scale, identity[:, : len(marks)])
+    spread = values[to_marks.argmax(axis=1)]
+    spread[free] = reach[len(marks) :] @ np.linalg.solve(reach[: len(marks)], values)
+    return spread.clip(-1, 1)
+
+
+def _links(points: Floats, count: int) -> tuple[NDArray[np.intp], Floats]:
+    """Each point's nearest, itself among them, and the weights of those links. A small pool gets fewer than `count`."""
+    count = min(count, 1 + len(points) // 10)
+    blocks = np.array_split(points, -(-len(points) // _ROWS_AT_ONCE))
+    links = np.vstack([np.argpartition(block @ points.T, -count, axis=1)[:, -count:].copy() for block in blocks])
+    return links, (points[links] @ points[..., None])[..., 0].clip(min=0) ** 3
 
 
 def _smoothed(points: Floats) -> Floats:
     """Draw each point towards its nearest, so that a mark speaks for the images around it."""
-    count = min(_LINKS, 1 + len(points) // 10)
-    blocks = np.array_split(points, -(-len(points) // _ROWS_AT_ONCE))
-    links = np.vstack([np.argpartition(block @ points.T, -count, axis=1)[:, -count:].copy() for block in blocks])
-    weights = (points[links] @ points[..., None]).clip(min=0).transpose(0, 2, 1) ** 3
+    links, weights = _links(points, _LINKS)
     smooth = points
     for _ in range(_SMOOTHING_STEPS):
-        smooth = _unit((weights @ smooth[links])[:, 0])
+        smooth = unit_rows((weights[:, None] @ smooth[links])[:, 0])
     # What is left of the point itself keeps the order within a tight cluster.
-    return _unit(smooth + 0.1 * points)
+    return unit_rows(smooth + 0.1 * points)
 
 
 def _fit_svm(
@@ -149,7 +190,3 @@ def _spread(points: Floats) -> float:
 
 def _squashed(scores: NDArray[np.floating]) -> Floats:
     return (scores / (1 + np.abs(scores))).astype(np.float32)
-
-
-def _unit(rows: Floats) -> Floats:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))

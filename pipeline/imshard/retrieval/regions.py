@@ -12,8 +12,8 @@ from imshard.retrieval import geometry
 from imshard.retrieval.differences import correlation
 from imshard.retrieval.geometry import InterestPoints, Transform
 
-REGION_CANDIDATES, PICTURE_CANDIDATES = 50, 10
-"""How many images to check, of those nearest to the region's vector and to the whole picture's."""
+REGION_CANDIDATES, SURROUNDING_CANDIDATES = 30, 10
+"""How many images to check, of those nearest to the region's vector and to that of each of its surroundings."""
 
 _REGION_SIDE, _CANDIDATE_SIDE = 256, 640
 _MIN_SCORE = 0.7
@@ -38,6 +38,16 @@ class Region(NamedTuple):
 
     def __str__(self) -> str:
         return ",".join(map(str, self))
+
+    def surroundings(self, picture: Picture) -> list["Region"]:
+        """Boxes around this one, from twice its size to the whole. A small part alone looks unlike what holds it."""
+        boxes = []
+        for factor in (2, 4, max(picture.width, picture.height)):
+            width, height = min(factor * self.width, picture.width), min(factor * self.height, picture.height)
+            x = min(max(self.x - (width - self.width) // 2, 0), picture.width - width)
+            y = min(max(self.y - (height - self.height) // 2, 0), picture.height - height)
+            boxes.append(Region(x, y, width, height))
+        return list(dict.fromkeys(boxes))
 
     def cut(self, picture: Picture) -> Picture:
         """This part of a picture, with as much detail as a descriptor can use. Raises UsageError if it is outside."""
