@@ -19,7 +19,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from http.client import HTTPConnection
-from itertools import islice
+from itertools import islice, pairwise
 from json import dumps
 from pathlib import Path
 from statistics import median
@@ -156,7 +156,7 @@ def routes(subject: Subject) -> Steps:
 
         def route(address: str, body: Any = None) -> tuple[str, Callable[[], str]]:
             def run() -> str:
-                pairs = zip(some, some[1:], strict=False)
+                pairs = pairwise(some)
                 first, *rest = (1000 * timed(partial(ask, address, body, *pair))[0] for pair in pairs)
                 return f"{first:,.0f}, then {median(rest):,.0f}"
 

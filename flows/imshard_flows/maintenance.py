@@ -29,7 +29,7 @@ def maintenance_flow(
 
     Damage fails the flow run before anything is changed, unless `repair` allows the damaged parts to be made again.
     """
-    location = resolve(read_layers({} if store is None else {"store": store}, config)).store
+    location = resolve(read_layers(file=config, store=store)).store
     with flow_tasks() as tasks:
         checked = tasks.run("check", lambda: _check(location, repair))
         options: dict[str, Any] = {"store": location, "workers": workers, "scheduler": scheduler, "config": config}

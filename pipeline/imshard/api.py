@@ -3,7 +3,6 @@
 import os
 
 from imshard.collection import Collection
-from imshard.configure import read_layers, resolve
 from imshard.store import maintenance
 from imshard.store.files import Store
 from imshard.store.records import Summary
@@ -34,4 +33,8 @@ def gc(
 
 
 def _location(store: Location) -> str:
-    return resolve(read_layers({})).store if store is None else os.fspath(store)
+    if store is not None:
+        return os.fspath(store)
+    from imshard.configure import read_layers, resolve
+
+    return resolve(read_layers()).store

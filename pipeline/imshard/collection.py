@@ -17,13 +17,14 @@ from imshard.reader.status import status
 from imshard.reader.tables import Images, error_table
 from imshard.store.annotations import annotate
 from imshard.store.files import Store
-from imshard.store.rows import THUMBNAILS, VECTORS, split_places
+from imshard.store.rows import THUMBNAILS, VECTORS
 from imshard.store.selection import blocks_of
-from imshard.store.snapshots import read_manifest, read_snapshot, require_snapshots
+from imshard.store.snapshots import read_manifest, require_snapshot
 
 if TYPE_CHECKING:
     import dask.array
 
+    from imshard.reader.pictures import Pictures
     from imshard.reader.queries import Embedder, ImageLike
 
 Stored = int | str | os.PathLike[str]
@@ -41,10 +42,7 @@ class Collection:
 
     def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
         files = Store(os.fspath(store), cached=True)
-        numbers = require_snapshots(files)
-        if snapshot is not None and snapshot not in numbers:
-            raise UsageError(f"There is no snapshot {snapshot}: this store has 1 to {numbers[-1]}.")
-        self._snapshot = read_snapshot(files, snapshot or numbers[-1])
+        self._snapshot = require_snapshot(files, snapshot)
         self._state = State(files, read_manifest(files, self._snapshot), self._snapshot.config)
         self._images = Images(self._state)
         self._allowed = lru_cache(8)(self._restrict)
@@ -129,9 +127,7 @@ class Collection:
     def thumbnail(self, image: Stored) -> bytes:
         """A small JPEG of a stored image."""
         self._state.require_part(THUMBNAILS)
-        number, slot = split_places(np.array(self._state.require(image)))
-        segment = next(each for each in self._state.segments if each.number == number)
-        return bytes(self._state.store.read_table(segment.tables[THUMBNAILS])["jpeg"][int(slot)].as_py())
+        return self._pictures.thumbnails(np.array([self._state.require(image)]))[0] or b""
 
     def errors(self) -> pa.Table:
         """`path`, `status` and `reason` for each file that is not indexed."""
@@ -228,6 +224,12 @@ class Collection:
         images = self._where(where, self._images.names)
         export(self._state, images, file, vectors=vectors)
         return len(images)
+
+    @cached_property
+    def _pictures(self) -> "Pictures":
+        from imshard.reader.pictures import Pictures
+
+        return Pictures(self._state)
 
     @cached_property
     def _embedder(self) -> "Embedder":

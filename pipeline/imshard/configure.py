@@ -23,8 +23,11 @@ _DESCRIPTOR_SETS = ("descriptors", "teacher")
 _LISTS = ("sources", "include", "exclude")
 
 
-def read_layers(arguments: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> list[Layer]:
-    """What the user asked for, lowest precedence first. Arguments that are None were not given."""
+def read_layers(
+    settings: Mapping[str, Any] | None = None, file: str | os.PathLike[str] | None = None, **flags: Any
+) -> list[Layer]:
+    """What the user asked for, lowest precedence first. Flags win over `settings`; one that is None was not given."""
+    arguments = {**(settings or {}), **{key: value for key, value in flags.items() if value is not None}}
     variables = {
         name.removeprefix(_PREFIX).lower().replace("__", "."): value
         for name, value in os.environ.items()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from imshard.collection import Collection, Stored
 from imshard.errors import ImshardError, UsageError
 from imshard.reader.catalogue import Catalogue, Filter
-from imshard.reader.pictures import Pictures, thumbnail_of_file
+from imshard.reader.pictures import thumbnail_of_file
 from imshard.reader.status import HISTORY
 from imshard.store.annotations import annotation_files
 from imshard.store.rows import CLUSTERS, THUMBNAILS
@@ -36,7 +36,6 @@ class Gallery(Collection):
 
     def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
         super().__init__(store, snapshot=snapshot)
-        self._pictures = Pictures(self._state)
         self._outliers = lru_cache(4)(super().outliers)
         self._labelling = Lock()
         self._label_files = annotation_files(self._state.store, "labels")

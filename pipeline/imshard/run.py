@@ -27,7 +27,7 @@ from imshard.stages.scan import scan
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from imshard.store.records import Manifest, Snapshot, Summary
-from imshard.store.snapshots import latest_snapshot, read_manifest, read_snapshot, require_snapshots
+from imshard.store.snapshots import latest_snapshot, read_manifest, read_snapshot, require_snapshot
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -70,10 +70,10 @@ def index(
     started = time.monotonic()
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     given = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
-    layers = _layers(settings, config, sources=[os.fspath(source) for source in named] if named else None, **given)
+    layers = read_layers(settings, config, sources=[os.fspath(source) for source in named] if named else None, **given)
     moves = [(os.fspath(old), os.fspath(new)) for old, new in (move_sources or {}).items()]
     request = Request(
-        refit, dry_run, allow_deletions, retry_failed, [os.fspath(each) for each in remove_sources], moves
+        "index", refit, dry_run, allow_deletions, retry_failed, [os.fspath(each) for each in remove_sources], moves
     )
     files = Store(resolve(layers).store)
     base = latest_snapshot(files)
@@ -99,25 +99,19 @@ def train(
     those of `index`. The result is `Collection.classifier()`, with the `snapshot` and the `seconds` taken.
     """
     started = time.monotonic()
-    layers = _layers(settings, config, store=store, labels=labels, workers=workers, scheduler=scheduler)
+    layers = read_layers(settings, config, store=store, labels=labels, workers=workers, scheduler=scheduler)
     files = Store(resolve(layers).store)
-    base = read_snapshot(files, require_snapshots(files)[-1])
+    base = require_snapshot(files)
     asked, built = _checked([*layers, {"classifier.enabled": True}], base), resolve([], base.config)
     fixed = set(BuildSettings.model_fields) - {"classifier", "folder_labels"}
     resolved = asked.model_copy(update={name: getattr(built, name) for name in fixed})
     # A projection that learns from labels changes with them, and so does all that is built on it.
     taught = resolved.projection.supervised or resolved.projection.select == "fisher"
     stages = (*((project, build_index, link, cluster) if taught else ()), classify.train, publish)
-    summary = _run(stages, resolved, Request(), files, base, client, progress, wrap, started)
+    summary = _run(stages, resolved, Request("train"), files, base, client, progress, wrap, started)
     model = read_manifest(files, read_snapshot(files, summary.snapshot)).models[CLASSIFIER]
     report = StoredClassifier(files, model).report()
     return report | {"snapshot": summary.snapshot, "seconds": summary.seconds}
-
-
-def _layers(settings: Mapping[str, Any] | None, config: Location | None, **given: Any) -> list[Layer]:
-    return read_layers(
-        {**(settings or {}), **{key: value for key, value in given.items() if value is not None}}, config
-    )
 
 
 def _run(
@@ -141,7 +135,8 @@ def _run(
                 return estimate(job, draft) if request.dry_run else _run_stages(stages, job, draft, wrap)
             except Overtaken:
                 base = latest_snapshot(files)
-                if attempt == _ATTEMPTS or base is None or base.action != "index" or base.config != resolved.recorded():
+                is_akin = base and base.action in ("index", "train") and base.config == resolved.recorded()
+                if attempt == _ATTEMPTS or not (base and is_akin):
                     raise
                 log.info("Another run published snapshot %d first. Building on it.", base.number)
     raise AssertionError("unreachable")

@@ -8,14 +8,18 @@ import struct
 import tarfile
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import imshard
 from imshard.errors import RunError, SourceError, StoreError, UsageError
+from imshard.images import trees
 from imshard.images.sources import list_source
 from imshard.store.records import Source
 from tests.support import (
@@ -309,3 +313,14 @@ def test_idx_labels_that_come_later_are_read_without_decoding_again(place, store
         place.put("in/t-labels-idx1-ubyte", struct.pack(">2I", 0x801, 3) + bytes(labels))
         assert build(None, store).decoded == 0
         assert list(column(store, "label").values()) == list(map(str, labels))
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.sets(st.lists(st.sampled_from("abc"), max_size=4).map(tuple), min_size=1), st.sampled_from([-1, 9]))
+def test_a_tree_is_listed_in_one_order_however_slow_its_disk(tmp_path_factory, folders, slow):
+    root = tmp_path_factory.mktemp("tree")
+    for folder in folders:
+        write(root.joinpath(*folder, "x.jpg"), b"")
+    with mock.patch.multiple(trees, _SLOW_FOLDER=slow, _FOLDERS_AT_ONCE=3):
+        listed = trees.list_folder(str(root))["path"].to_pylist()
+    assert listed == [str(root.joinpath(*folder, "x.jpg")) for folder in sorted(folders)]

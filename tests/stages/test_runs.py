@@ -205,15 +205,15 @@ def test_a_file_that_vanishes_before_it_is_read_is_missing(photos, store):
 def test_an_unreadable_folder_keeps_its_images(photos, store, monkeypatch):
     fill(photos / "locked/deep", range(100, 130))
     build(photos, store)
-    scandir = os.scandir
+    open_path = os.open
 
-    def refusing(path):  # Permissions would not stop root, who may be running the tests.
+    def refusing(path, *arguments, **options):  # Permissions would not stop root, who may be running the tests.
         if str(path).endswith("locked"):
             raise PermissionError(13, "Permission denied")
-        return scandir(path)
+        return open_path(path, *arguments, **options)
 
     with monkeypatch.context() as patched:
-        patched.setattr(os, "scandir", refusing)
+        patched.setattr(os, "open", refusing)
         assert (build(None, store).indexed, statuses(store)) == (42, {"locked": "unreadable"})
     assert (changes(build(None, store)), statuses(store)) == ({}, {})
 

@@ -20,6 +20,8 @@ def settings_from(assignments: Sequence[str] | None, **flags: Any) -> dict[str, 
 
 
 def store_location(store: str | None, config: str | None, assignments: Sequence[str] | None) -> str:
+    if store and not config and not assignments:  # No other setting matters to a reader, and loading them takes time.
+        return store
     from imshard.configure import read_layers, resolve
 
     return resolve(read_layers(settings_from(assignments, store=store), config)).store

@@ -1,5 +1,7 @@
 """The table that listing a source gives: where each file is, and why it will not be read if it will not."""
 
+import os
+import stat
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.images.containers import ENDINGS
+from imshard.locations import to_text
 from imshard.store.rows import ROWS, SKIPPED, WHEREABOUTS, conform
 
 LISTING = pa.schema(
@@ -71,7 +74,10 @@ class ListingBuilder:
 
     def __init__(self) -> None:
         self._rows: list[tuple[Any, ...]] = []
-        self._tables = [LISTING.empty_table()]
+        self._tables: list[pa.Table] = []
+
+    def __len__(self) -> int:
+        return len(self._rows) + sum(map(len, self._tables))
 
     def add(
         self,
@@ -87,9 +93,22 @@ class ListingBuilder:
         if len(self._rows) == _BATCH:
             self._flush()
 
+    def add_local(self, path: str, facts: os.stat_result, status: str | None, real: str | None) -> None:
+        if stat.S_ISREG(facts.st_mode):
+            stamp = stamp_of(facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+            self.add(path, facts.st_size, stamp, status, None, real and to_text(real))
+        else:
+            self.add(path, 0, 0, SKIPPED, "not a regular file")
+
+    def extend(self, other: "ListingBuilder") -> None:
+        if other._tables or len(self._rows) + len(other._rows) >= _BATCH:
+            self._flush()
+        self._tables += other._tables
+        self._rows += other._rows
+
     def table(self) -> pa.Table:
         self._flush()
-        return pa.concat_tables(self._tables)
+        return pa.concat_tables([LISTING.empty_table(), *self._tables])
 
     def _flush(self) -> None:
         if self._rows:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from imshard.config import Limits
 from imshard.images.containers import ENDINGS
-from imshard.images.folders import list_files
+from imshard.images.files import list_files
 from imshard.images.listing import ARCHIVE
 from imshard.images.reading import Content, read_members
 from imshard.images.sources import list_container, list_source

@@ -15,10 +15,11 @@ from imshard.errors import SourceError
 from imshard.images.containers import open_container
 from imshard.images.containers.base import Members
 from imshard.images.containers.parquet import Parquet
-from imshard.images.folders import list_files, list_folder, list_prefix
+from imshard.images.files import list_files, list_prefix
 from imshard.images.listing import ARCHIVE, LISTING, VECTOR, ListingBuilder, with_value
 from imshard.images.patterns import matches, split_glob, to_regex
 from imshard.images.reading import container_failure
+from imshard.images.trees import list_folder
 from imshard.images.user_tables import TEXT_SUFFIXES, read_user_table
 from imshard.locations import absolute, is_remote, parent, to_native
 from imshard.store.records import Source

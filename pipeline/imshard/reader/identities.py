@@ -16,7 +16,7 @@ from imshard.reader.state import State
 from imshard.recognition.identities.rates import error_rates, sample_people
 from imshard.store.files import Store
 from imshard.store.records import Manifest
-from imshard.store.snapshots import read_manifest, read_snapshot, require_snapshots
+from imshard.store.snapshots import read_manifest, require_snapshot
 
 _EVALUATED_IMAGES = 3000
 
@@ -40,7 +40,7 @@ def match_by_settings(
     """`match` in the settings' store. If they name an iris code, they need no store, since nothing is fitted for it."""
     store, codes = Store(config.store, cached=True), _codes(config)
     if not codes:
-        snapshot = read_snapshot(store, require_snapshots(store)[-1])
+        snapshot = require_snapshot(store)
         state = State(store, read_manifest(store, snapshot), snapshot.config)
         return match(state, Embedder(state), first, second, false_match_rate=false_match_rate)
     state = State(store, Manifest(), config.recorded())

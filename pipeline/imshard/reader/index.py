@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.neighbours import VectorIndex
+from imshard import neighbours
 from imshard.neighbours.rows import widen
 from imshard.store.checked_rows import CheckedRows
 from imshard.store.files import Store
@@ -113,6 +113,6 @@ _opening = threading.Lock()
 _in_use: WeakValueDictionary[tuple[str, ...], StoredIndex] = WeakValueDictionary()
 
 
-def _open(store: Store, tier: Tier) -> VectorIndex:
+def _open(store: Store, tier: Tier) -> "neighbours.VectorIndex":
     arrays = {name: store.map_array(array) for name, array in (tier.codec | tier.arrays).items()}
-    return VectorIndex.from_arrays(arrays, CheckedRows(store, tier.vectors), store.map_array(tier.places))
+    return neighbours.VectorIndex.from_arrays(arrays, CheckedRows(store, tier.vectors), store.map_array(tier.places))

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from imshard.reader.predictions import LABELLED, StoredClassifier, input_names
 from imshard.reader.queries import Embedder, ImageLike, Query
@@ -58,9 +58,8 @@ class _Describer(Embedder):
     def dimensions(self) -> int:
         return sum(self._state.segments[0].arrays[name].shape[1] for name in self._names)
 
-    @cached_property
-    def _projection(self) -> Any:
-        return SimpleNamespace(apply=np.float32)
+    def _rows_of(self, features: NDArray[Any]) -> NDArray[np.float32]:
+        return features.astype(np.float32)
 
     def _stored(self, image: int | str | os.PathLike[str]) -> Query:
         state, places = self._state, np.array([self._state.require(image)])

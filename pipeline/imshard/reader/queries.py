@@ -20,6 +20,7 @@ from imshard.images.listing import VECTOR
 from imshard.images.named import read_named
 from imshard.images.tones import to_display
 from imshard.locations import absolute
+from imshard.neighbours.rows import unit_rows
 from imshard.projection import Projection
 from imshard.reader.state import State
 from imshard.store.records import Described
@@ -145,13 +146,16 @@ class Embedder:
             batches = (np.stack(pixels[at : at + descriptor.batch]) for at in range(0, len(pixels), descriptor.batch))
             # Rounded as stored features are, so that a stored image gives its stored vector.
             blocks.append(np.concatenate([descriptor.describe(batch) for batch in batches]).astype(descriptor.dtype))
-        return self._projection.apply(np.hstack(blocks))
+        return self._rows_of(np.hstack(blocks))
+
+    def _rows_of(self, features: NDArray[Any]) -> NDArray[np.float32]:
+        return self._projection.apply(features)
 
     def _stored(self, image: int | str | os.PathLike[str]) -> Query:
         places, index = np.array([self._state.require(image)]), self._state.index
         return Query(
             self._state.names_at(places)[1][0],
-            _unit(index.vectors(index.positions_of(places))[0]),
+            unit_rows(index.vectors(index.positions_of(places))[0]),
             place=int(places[0]),
         )
 
@@ -185,7 +189,7 @@ class Embedder:
                 raise UsageError(
                     f"A query vector needs {self.dimensions} finite values, not all zero; this has {len(array)}."
                 )
-            return _unit(array)
+            return unit_rows(array.astype(np.float64))
         array = array[..., 0] if array.shape[2:] == (1,) else array
         if array.shape[2:] not in ((), (3,), (4,)):
             raise UsageError(f"Pixels must have shape (height, width) or (height, width, 3 or 4), not {array.shape}.")
@@ -196,8 +200,3 @@ class Embedder:
         # Laid side by side as one grey picture, so that all channels get one scale.
         flat = np.asarray(to_display(Image.fromarray(array.astype(np.float32).reshape(len(array), -1))))
         return Image.fromarray(flat.reshape(array.shape))
-
-
-def _unit(vector: NDArray[Any]) -> NDArray[np.float32]:
-    vector = vector.astype(np.float64)
-    return np.asarray(vector / np.linalg.norm(vector), np.float32)

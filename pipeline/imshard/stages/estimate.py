@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.project import refit_reason
-from imshard.stages.recipes import Recipe, is_given, pin_descriptors
+from imshard.stages.recipes import DESCRIBING, Recipe, is_given, pin_descriptors
 from imshard.stages.scan import survey
-from imshard.stages.shards import DESCRIBING, numbered, pack
+from imshard.stages.shards import numbered, pack
 from imshard.store.files import parquet_table
 from imshard.store.records import Summary
 from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, read_rows

@@ -12,9 +12,9 @@ from imshard.errors import RunError
 from imshard.stages.compaction import compact
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.patching import apply_patch
-from imshard.stages.recipes import Recipe, is_given
+from imshard.stages.recipes import DESCRIBING, Recipe, is_given
 from imshard.stages.scan import UNREAD
-from imshard.stages.shards import DESCRIBING, Shard, describe_shards, numbered, spans_of
+from imshard.stages.shards import Shard, describe_shards, numbered, spans_of
 from imshard.store.records import Manifest, Segment
 from imshard.store.rows import (
     INDEXED,

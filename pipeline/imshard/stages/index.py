@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.neighbours import Codec, VectorIndex
+from imshard import neighbours
 from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job
 from imshard.stages.project import epoch_of
@@ -69,14 +69,14 @@ def _second_tier(job: Job, tiers: Sequence[Tier], recent: Sequence[Segment]) -> 
 def _train(job: Job, segments: Sequence[Segment]) -> dict[str, Array]:
     total, seed = sum(segment.indexed for segment in segments), job.config.seed
     sample = Selection.of(
-        job.store, segments, [VECTORS], sample_places(job.store, segments, Codec.sample_size(total), seed)
+        job.store, segments, [VECTORS], sample_places(job.store, segments, neighbours.Codec.sample_size(total), seed)
     )
     return job.workers.call(_train_codec, job.store, job.folder("indexes"), sample, total, seed)
 
 
 @one_thread()
 def _train_codec(store: Store, folder: str, sample: Selection, total: int, seed: int) -> dict[str, Array]:
-    return store.write_arrays(folder, Codec.train(sample().astype(np.float32), total, seed=seed).arrays())
+    return store.write_arrays(folder, neighbours.Codec.train(sample().astype(np.float32), total, seed=seed).arrays())
 
 
 def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Array]) -> Tier:
@@ -94,8 +94,8 @@ def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Arr
     )
 
 
-def _codec(store: Store, arrays: dict[str, Array]) -> Codec:
-    return Codec.from_arrays(store.read_arrays(arrays))
+def _codec(store: Store, arrays: dict[str, Array]) -> "neighbours.Codec":
+    return neighbours.Codec.from_arrays(store.read_arrays(arrays))
 
 
 @one_thread()
@@ -124,7 +124,7 @@ def _merge(
     assert vectors is not None
     codes = {name: np.concatenate([part[name] for part in encoded]) for name in encoded[0]}
     rows, places = CheckedRows(store, vectors), store.read_array(draft["places"])
-    built = VectorIndex.assemble(_codec(store, draft["codec"]), codes, rows, places, **options)
+    built = neighbours.VectorIndex.assemble(_codec(store, draft["codec"]), codes, rows, places, **options)
     arrays = store.write_arrays(
         folder, {name: each for name, each in built.arrays().items() if name not in draft["codec"]}
     )

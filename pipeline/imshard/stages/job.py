@@ -15,6 +15,8 @@ from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Sum
 class Request:
     """What this one run is asked to do. Unlike settings, none of it is remembered."""
 
+    action: str = "index"
+    """What its snapshot is called in the history."""
     refit: bool = False
     dry_run: bool = False
     allow_deletions: bool = False

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from imshard.errors import UsageError
 from imshard.images.containers.idx import labels_beside
-from imshard.images.folders import list_files
+from imshard.images.files import list_files
 from imshard.images.listing import ARCHIVE, LISTING, one_row_a_file, with_value
 from imshard.images.sources import filter_members, list_container
 from imshard.stages.job import Job

@@ -24,7 +24,7 @@ def publish(job: Job, draft: Draft) -> Draft:
     else:
         number = base.number + 1 if base else 1
         snapshot = snapshots.publish(
-            store, number, draft.manifest, action="index", config=config.recorded(), summary=summary
+            store, number, draft.manifest, action=job.request.action, config=config.recorded(), summary=summary
         )
         if snapshot is None:
             raise Overtaken(f"Another run published snapshot {number} first. Nothing was lost; run this one again.")

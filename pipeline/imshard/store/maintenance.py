@@ -12,7 +12,7 @@ from imshard.store.files import Store
 from imshard.store.leases import hold_lease, read_leases
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
 from imshard.store.rows import write_rows
-from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshots
+from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshot, require_snapshots
 
 KEEP_DAYS = 7.0
 _WRITTEN_BY_RUNS = ("segments", "models", "indexes", "tables", "runs/plans")
@@ -34,7 +34,7 @@ class Collected(NamedTuple):
 
 def check(store: Store, *, repair: bool = False) -> Checked:
     """Read every file of the newest snapshot. `repair` publishes one without the damaged parts."""
-    snapshot = read_snapshot(store, require_snapshots(store)[-1])
+    snapshot = require_snapshot(store)
     try:
         manifest = read_manifest(store, snapshot)
     except StoreError as error:

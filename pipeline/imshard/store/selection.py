@@ -11,26 +11,29 @@ from imshard.store.files import Store
 from imshard.store.records import Array, Segment
 from imshard.store.rows import by_segment, content_keys, each_segment, gather_rows, place_of, read_rows
 
+Rows = slice | NDArray[np.int32]
+
 
 @dataclass(frozen=True)
 class Selection:
     """Calling it gives the rows at some places, with the named arrays side by side."""
 
     store: Store
-    pieces: tuple[tuple[tuple[Array, ...], NDArray[np.int64], NDArray[np.int64]], ...]
+    pieces: tuple[tuple[tuple[Array, ...], Rows, Rows], ...]
     """For each segment: its arrays, positions in the result, and slots."""
+    count: int
 
     @classmethod
     def of(cls, store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64]) -> Self:
         numbered = {segment.number: segment for segment in segments}
         pieces = [
-            (tuple(numbered[number].arrays[name] for name in names), positions, slots)
+            (tuple(numbered[number].arrays[name] for name in names), _briefly(positions), _briefly(slots))
             for number, positions, slots in by_segment(places)
         ]
-        return cls(store, tuple(pieces))
+        return cls(store, tuple(pieces), len(places))
 
     def __len__(self) -> int:
-        return sum(len(slots) for _, _, slots in self.pieces)
+        return self.count
 
     @property
     def width(self) -> int:
@@ -45,6 +48,11 @@ class Selection:
                 rows[positions, start : start + array.shape[1]] = self.store.read_array(array)[slots]
                 start += array.shape[1]
         return rows
+
+
+def _briefly(rows: NDArray[np.int64]) -> Rows:
+    """Most runs of rows are unbroken. As slices they cost nothing to send, and little to copy."""
+    return slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else rows.astype(np.int32)
 
 
 def blocks_of(

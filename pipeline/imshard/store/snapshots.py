@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from imshard.errors import StoreError
+from imshard.errors import StoreError, UsageError
 from imshard.store.files import Store
 from imshard.store.records import FORMAT, Manifest, Snapshot, Summary, fingerprint
 
@@ -25,6 +25,14 @@ def require_snapshots(store: Store) -> list[int]:
     if numbers := snapshot_numbers(store):
         return numbers
     raise StoreError(f"There is no store at {store.location}. Build one with `imshard index SOURCE`, or pass --store.")
+
+
+def require_snapshot(store: Store, number: int | None = None) -> Snapshot:
+    """The snapshot with this number, or else the newest."""
+    numbers = require_snapshots(store)
+    if number is not None and number not in numbers:
+        raise UsageError(f"There is no snapshot {number}: this store has 1 to {numbers[-1]}.")
+    return read_snapshot(store, number or numbers[-1])
 
 
 def read_snapshot(store: Store, number: int) -> Snapshot:
