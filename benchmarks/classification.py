@@ -4,6 +4,7 @@ python -m benchmarks.classification fashion FOLDER     # the four IDX files of F
 python -m benchmarks.classification mnist FOLDER       # those of MNIST
 python -m benchmarks.classification caltech FOLDER     # a folder a class; the first five files of each are labelled
 python -m benchmarks.classification large              # 2,000,000 vectors, on two workers of 1.5 GB
+python -m benchmarks.classification large --rows 1000000 --classes 2000
 """
 
 import argparse
@@ -25,7 +26,7 @@ from benchmarks.measure import Finished, imshard, print_table, timed
 from imshard.learn.supervised.report import calibration_bins, calibration_error
 
 IMAGES, LABELS = "{}-images-idx3-ubyte.gz", "{}-labels-idx1-ubyte.gz"
-WIDTH, CLASSES, WORKER_BYTES = 128, 20, 1_500_000_000
+WIDTH, WORKER_BYTES = 128, 1_500_000_000
 
 
 def scored(predictions: list[dict[str, Any]], truth: list[str]) -> dict[str, Any]:
@@ -111,14 +112,14 @@ def caltech(options: argparse.Namespace, scratch: Path) -> None:
         print_members(trained)
 
 
-def write_vectors(file: Path, count: int) -> None:
+def write_vectors(file: Path, count: int, classes: int) -> None:
     """Unit vectors sorted by class. A class is eight overlapping clouds, so no linear rule is enough."""
     random = np.random.default_rng(0)
-    centres = 0.35 * random.standard_normal((CLASSES, 8, WIDTH), np.float32)
+    centres = 0.35 * random.standard_normal((classes, 8, WIDTH), np.float32)
     schema = pa.schema([("path", pa.string()), ("label", pa.string()), ("vector", pa.list_(pa.float32(), WIDTH))])
     with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
         for numbers in np.array_split(np.arange(count), max(1, count // 8192)):
-            labels = numbers * CLASSES // count
+            labels = numbers * classes // count
             rows = centres[labels, random.integers(8, size=len(labels))]
             rows += random.standard_normal(rows.shape, np.float32)
             rows /= np.linalg.norm(rows, axis=1, keepdims=True)
@@ -129,7 +130,7 @@ def write_vectors(file: Path, count: int) -> None:
 def large(options: argparse.Namespace, scratch: Path) -> None:
     from distributed import LocalCluster
 
-    write_vectors(scratch / "vectors.parquet", options.rows)
+    write_vectors(scratch / "vectors.parquet", options.rows, options.classes)
     store = ("--store", scratch / "store", *options.flags)
     unneeded = ("duplicates.find=false", "outliers.method=null", "clusters.k=16", "shard_size=8192")
     indexed = imshard("index", scratch / "vectors.parquet", *store, *(f"--set={each}" for each in unneeded))
@@ -160,6 +161,7 @@ def main() -> None:
         command.add_argument("--no-prefect", dest="flags", action="store_const", const=["--no-prefect"], default=[])
         if work is large:
             command.add_argument("--rows", type=int, default=2_000_000)
+            command.add_argument("--classes", type=int, default=20)
             continue
         command.add_argument("folder", type=Path)
         command.add_argument("--limit", type=int, help="Use only so many images, or for caltech so many classes.")

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn import mixture
 from sklearn.metrics import adjusted_rand_score
 
-from imshard.learn import FuzzyCMeans, GaussianMixture, SelfOrganizingMap
+from imshard.learn import FuzzyCMeans, GaussianMixture, SelfOrganizingMap, label_agreement
 
 
 @pytest.mark.parametrize("m", [1.1, 2, 3])
@@ -32,8 +32,15 @@ def test_a_row_on_a_centre_belongs_to_it_wholly(blobs):
 
 
 def test_too_much_fuzziness_is_reported(caplog):
-    FuzzyCMeans(4).fit(np.random.default_rng(0).standard_normal((300, 64)))
+    FuzzyCMeans(4, m=2).fit(np.random.default_rng(0).standard_normal((300, 64)))
     assert "belongs equally" in caplog.text
+
+
+def test_by_default_fuzziness_falls_from_two_only_as_far_as_the_dimensions_need(blobs, caplog):
+    X, y = blobs(600, 128, 6, gap=0.5)
+    model = FuzzyCMeans(6).fit(X)
+    assert model.m_ < 1.5 and label_agreement(y, model.labels_).purity > 0.8 and not caplog.text
+    assert FuzzyCMeans(3).fit(blobs(600, 3, 3)[0]).m_ == 2
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

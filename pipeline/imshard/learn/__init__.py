@@ -1,7 +1,6 @@
 """Estimators with scikit-learn's contract, over NumPy, Dask or Zarr arrays that need not fit in memory."""
 
-from importlib import import_module
-from typing import Any
+from imshard.lazy import on_first_use
 
 _MODULES = {
     "FactorAnalysis": "projections",
@@ -33,12 +32,7 @@ _MODULES = {
 }
 
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

@@ -52,6 +52,11 @@ class RowBlocks:
             raise UsageError(f"There are {len(self.loaders)} loaders but {len(self.lengths)} lengths.")
         _check_shape(self.shape)
 
+    @classmethod
+    def of(cls, loaders: Sequence[Any], client: Client | None) -> RowBlocks:
+        """From loaders that know their own `len` and `width`."""
+        return cls(loaders, [len(each) for each in loaders], loaders[0].width, client)
+
     def __len__(self) -> int:
         return int(sum(self.lengths))
 

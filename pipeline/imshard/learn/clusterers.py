@@ -127,13 +127,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Cl
 class FuzzyCMeans(ClusterMixin, Clusterer):
     """Fuzzy c-means: every row belongs in part to every cluster.
 
-    The fuzziness `m` is above 1, which would be k-means. The usual 2 suits a few dimensions; in a hundred it draws
-    all centres to the mean, and about 1.1 is right.
+    The fuzziness `m` is above 1, which would be k-means. The usual 2 draws all centres to the mean in many
+    dimensions, so "auto" lowers it from there until they stay apart. `m_` is the value used.
     """
 
     rules: ClassVar = {
         "n_clusters": COUNT,
-        "m": (lambda value: isinstance(value, Real) and float(value) > 1, "a number above 1"),
+        "m": either((lambda value: isinstance(value, Real) and float(value) > 1, "a number above 1"), one_of("auto")),
         "init": START,
         "max_iter": COUNT,
         "tol": NOT_NEGATIVE,
@@ -143,7 +143,7 @@ class FuzzyCMeans(ClusterMixin, Clusterer):
         self,
         n_clusters: int = 8,
         *,
-        m: float = 2.0,
+        m: float | str = "auto",
         init: Any = "k-means||",
         max_iter: int = 300,
         tol: float = TOLERANCE,
@@ -166,7 +166,7 @@ class FuzzyCMeans(ClusterMixin, Clusterer):
                 centres = starting_centres(self.init, self.n_clusters, rows)
             fit = fuzzy.fit_fuzzy_centres(rows, centres, m=self.m, max_iter=self.max_iter, tol=self.tol)
             self.labels_ = map_rows(rows, nearest_labels, fit.centres)
-        self.cluster_centers_, self.n_iter_ = fit.centres, fit.iterations
+        self.cluster_centers_, self.n_iter_, self.m_ = fit.centres, fit.iterations, fit.m
         self.objective_, self.partition_coefficient_ = fit.objective, fit.partition_coefficient
         return self
 
@@ -175,7 +175,7 @@ class FuzzyCMeans(ClusterMixin, Clusterer):
         return self._map(X, FuzzyCMeans._memberships)
 
     def _memberships(self, rows: NDArray) -> NDArray:
-        return fuzzy.memberships(rows, self.cluster_centers_, self.m)
+        return fuzzy.memberships(rows, self.cluster_centers_, self.m_)
 
 
 class SelfOrganizingMap(TransformerMixin, Clusterer):

@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 
 # Smaller weights add nothing to a sum, and their products would be subnormal, which processors handle slowly.
 NEGLIGIBLE = 1e-20
+AUTOMATIC = (2.0, 1.5, 1.25, 1.12, 1.06, 1.03)
+"""The values of m to try in turn. The textbook's 2 suits only a few dimensions."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class FuzzyFit:
     objective: float
     partition_coefficient: float
     iterations: int
+    m: float
+
+    @property
+    def shapeless(self) -> bool:
+        """Whether every row belongs equally to all clusters."""
+        return len(self.centres) > 1 and self.partition_coefficient * len(self.centres) < 1.01
 
 
 def memberships(rows: NDArray, centres: NDArray, m: float) -> NDArray:
@@ -43,8 +51,26 @@ def _closeness(distances: NDArray, m: float) -> tuple[NDArray, NDArray]:
     return least, np.maximum(ratios, max(NEGLIGIBLE ** ((m - 1) / m), tiny), out=ratios)
 
 
-def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float, max_iter: int, tol: float) -> FuzzyFit:
-    """Improve `centres` until their squared moves add up to at most `tol` times the objective of a row and column."""
+def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float | str, max_iter: int, tol: float) -> FuzzyFit:
+    """Improve `centres` until their squared moves add up to at most `tol` times the objective of a row and column.
+
+    With m="auto", it is the first of AUTOMATIC that draws no two centres together.
+    """
+    for tried in AUTOMATIC if m == "auto" else [float(m)]:
+        fit = _fit(rows, centres, tried, max_iter, tol)
+        if not fit.shapeless and _least_gap(fit.centres) >= _least_gap(centres) / 10:
+            break
+    if fit.shapeless:
+        logger.warning("With m=%g every row belongs equally to all clusters. Many dimensions need m nearer 1.", fit.m)
+    return fit
+
+
+def _least_gap(centres: NDArray) -> float:
+    gaps = squared_distances(centres, centres)
+    return float(np.sqrt(gaps.min(where=~np.eye(len(gaps), dtype=bool), initial=np.inf)))
+
+
+def _fit(rows: RowBlocks, centres: NDArray, m: float, max_iter: int, tol: float) -> FuzzyFit:
     iterations, moved, objective, crispness = 0, np.inf, 0.0, 0.0
     origin = centres.mean(axis=0, dtype=np.float64)
     while iterations < max_iter and moved > tol * objective / (len(rows) * rows.width):
@@ -52,10 +78,7 @@ def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float, max_iter: 
         means = np.where(weights[:, None] > 0, sums / np.maximum(weights, 1e-300)[:, None], centres)
         iterations, moved = iterations + 1, np.square(means - centres).sum()
         centres = means.astype(centres.dtype)
-    coefficient = crispness / len(rows)
-    if len(centres) > 1 and coefficient * len(centres) < 1.01:
-        logger.warning("With m=%g every row belongs equally to all clusters. Many dimensions need m near 1.1.", m)
-    return FuzzyFit(centres, float(objective), float(coefficient), iterations)
+    return FuzzyFit(centres, float(objective), float(crispness / len(rows)), iterations, m)
 
 
 def _norms_about(block: Block, origin: NDArray) -> NDArray:

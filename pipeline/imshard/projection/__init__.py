@@ -1,8 +1,8 @@
 """From every descriptor's features to one unit vector an image. Applying a projection imports NumPy alone."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from imshard.lazy import on_first_use
 from imshard.projection.model import Projection
 
 if TYPE_CHECKING:
@@ -13,9 +13,4 @@ if TYPE_CHECKING:
 __all__ = ["Block", "Projection", "choose_sample", "fit_projection", "sample_size"]
 
 _MODULES = {"Block": "scaling", "choose_sample": "sample", "fit_projection": "fit", "sample_size": "sample"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = on_first_use(__name__, _MODULES)

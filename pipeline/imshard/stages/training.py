@@ -71,7 +71,7 @@ def fit_classifier(job: Job, manifest: Manifest, examples: TrainingSet, key: str
     members = {name: {**presets.get(name, {}), **(settings.options or {}).get(name, {})} for name in chosen}
     rule = settings.model_dump(exclude={"enabled", "input", "members", "options"})
     loaders = blocks_of(job.store, manifest.segments, names, examples.places, _ROWS_A_BLOCK)
-    rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+    rows = RowBlocks.of(loaders, job.workers.client)
     flattered = settings.input == "vectors" and flatters(job, manifest, len(rows))
     respace = Unseen(job, manifest, examples.places) if flattered else None
     with job.progress("Training", None):

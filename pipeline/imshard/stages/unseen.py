@@ -82,7 +82,7 @@ class Unseen:
 
     def _features(self, places: NDArray[np.int64]) -> RowBlocks:
         loaders = blocks_of(self.job.store, self.manifest.segments, self._names, places, _ROWS_A_BLOCK)
-        return RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, self.job.workers.client)
+        return RowBlocks.of(loaders, self.job.workers.client)
 
 
 def _vectors(projection: Projection, features: Loader) -> NDArray[np.float32]:

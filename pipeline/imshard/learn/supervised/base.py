@@ -13,7 +13,8 @@ from sklearn.utils.validation import column_or_1d
 from imshard.errors import UsageError
 from imshard.learn.base import Estimator, Rule, encode_classes
 from imshard.learn.supervised.examples import Examples
-from imshard.learn.supervised.scorers import Scorer, softmax
+from imshard.learn.supervised.probabilities import softmax
+from imshard.learn.supervised.scorers import Scorer
 
 POSITIVE: Rule = (lambda value: isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0")
 SEED: Rule = (lambda value: isinstance(value, Integral) and int(value) >= 0, "a whole number of at least 0")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.learn.assign import squared_norms, tiles
-from imshard.learn.supervised.scorers import Scorer, exponentiate, log_softmax
+from imshard.learn.supervised.probabilities import exponentiate, log_softmax
+from imshard.learn.supervised.scorers import Scorer
 
 
 class Decisions(NamedTuple):

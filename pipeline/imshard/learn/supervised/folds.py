@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -94,7 +95,9 @@ def hold_out(examples: Examples, folds: NDArray, members: Sequence[Classifier], 
 
 def _fit_rest(members: Sequence[Classifier], examples: Examples, held: NDArray) -> tuple[list[Scorer], NDArray]:
     """The scorers and the held rows. Each member spreads its own work over the cluster, all at the same time."""
-    with kept(examples.rows) as rows, ThreadPoolExecutor(len(members)) as pool:
+    # Most members make a pass or two, which does not repay much memory. Those that make many keep the rows themselves.
+    opened = kept if len(examples) <= examples.capacity else nullcontext
+    with opened(examples.rows) as rows, ThreadPoolExecutor(len(members)) as pool:
         training = replace(examples, rows=rows).only(~held)
         scorers = list((pool.map if client_of(rows) else map)(lambda member: member.learn(training), members))
         return scorers, take_rows(rows, np.flatnonzero(held))

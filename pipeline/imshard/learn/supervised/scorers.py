@@ -1,16 +1,16 @@
 """Fitted classifiers as frozen records of arrays, which are applied and stored without scikit-learn."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property, reduce
-from operator import iadd
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.assign import squared_norms, tiles
+from imshard.learn.supervised.probabilities import blend
 from imshard.neighbours.rows import unit_rows
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 UNSEEN = 0.01
 """A class with no vote is unlikely, not impossible: all classes share this much more weight."""
-LEAST_EXPONENT = -60
-"""Lower ones lead to subnormal numbers, which are very slow to compute with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,24 +76,6 @@ def _restore(outline: Any, arrays: Mapping[str, NDArray]) -> Any:
         return np.asarray(arrays[outline["array"]])
     parts = {key: _restore(part, arrays) for key, part in outline["parts"].items()}
     return parts if outline["kind"] == "dict" else Scorer.kinds[outline["kind"]](**parts)
-
-
-def log_softmax(scores: NDArray) -> NDArray:
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-
-
-def exponentiate(scores: NDArray) -> tuple[NDArray, NDArray]:
-    """Make scores (n, classes) proportional to their softmax, in place. Gives the rows' sums, and log-sum-exps."""
-    top = scores.max(axis=1, keepdims=True)
-    scores -= top
-    np.maximum(scores, LEAST_EXPONENT, out=scores)
-    sums = np.exp(scores, out=scores) @ np.ones(scores.shape[1], scores.dtype)
-    return sums, top[:, 0] + np.log(sums)
-
-
-def softmax(scores: NDArray) -> NDArray:
-    return np.exp(log_softmax(scores))
 
 
 @dataclass(frozen=True, eq=False)
@@ -316,9 +296,3 @@ class Blend(Scorer):
 
     def __call__(self, rows: NDArray) -> NDArray:
         return blend([member(rows) for member in self.members], self.weights, vote=self.vote)
-
-
-def blend(scores: Iterable[NDArray], weights: Iterable[float], *, vote: bool) -> NDArray:
-    """What a `Blend` makes of each member's scores (n, classes): log probabilities, up to a constant a row."""
-    weighted = (each * float(weight) for each, weight in zip(scores, weights, strict=True) if weight)
-    return reduce(np.logaddexp, map(log_softmax, weighted)) if vote else reduce(iadd, weighted)

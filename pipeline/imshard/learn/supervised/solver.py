@@ -13,7 +13,8 @@ from imshard.learn.spans import Block
 from imshard.learn.supervised.base import singles
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.kernels import steadied
-from imshard.learn.supervised.scorers import Linear, Scorer, exponentiate
+from imshard.learn.supervised.probabilities import exponentiate
+from imshard.learn.supervised.scorers import Linear, Scorer
 
 Loss = Callable[[NDArray, NDArray], tuple[float, NDArray]]
 """Scores (n, classes) and labels (n,) to the summed loss and its gradient in the scores."""

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from imshard.learn.assign import tiles
-from imshard.learn.supervised.scorers import blend, exponentiate
+from imshard.learn.supervised.probabilities import blend, exponentiate
 
 PULL = 0.02
 """How strongly weights are drawn to equal shares, in rows' worth of evidence."""

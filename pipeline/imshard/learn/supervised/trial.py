@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imshard.learn.supervised.decision import Decisions, Judge
 from imshard.learn.supervised.folds import Fold
-from imshard.learn.supervised.scorers import blend
+from imshard.learn.supervised.probabilities import blend
 from imshard.learn.supervised.stacking import fit_weights
 
 
