@@ -38,11 +38,20 @@ def pairs_in(table: pa.Table) -> Pairs:
     return np.column_stack([table["first"].to_numpy(), table["second"].to_numpy()])
 
 
+def among(values: NDArray[np.int64], many: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """`np.isin`, without sorting the `many`."""
+    return np.isin(values, many[_holding(many, values)])
+
+
+def _holding(many: NDArray[np.int64], values: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.flatnonzero(pc.is_in(pa.array(many), pa.array(values.ravel())))
+
+
 def translate(pairs: Pairs, keys: NDArray[np.int64], values: NDArray[np.int64]) -> Pairs:
     """Replace each key by the value at its first occurrence, and drop pairs with a key that does not occur."""
     if not len(pairs):
         return pairs
-    wanted = np.flatnonzero(np.isin(keys, pairs))
+    wanted = _holding(keys, pairs)
     found = pc.index_in(pa.array(pairs.ravel()), pa.array(keys[wanted])).fill_null(-1).to_numpy().reshape(-1, 2)
     return values[wanted[found[(found >= 0).all(axis=1)]]]
 
@@ -53,7 +62,7 @@ def images_and_copies(state: State, verdicts: pa.Table) -> tuple[pa.Table, Pairs
     for name in ("width", "height"):  # Given vectors have none.
         images = images.set_column(images.column_names.index(name), name, images[name].fill_null(0))
     keys, confirmed = content_keys(images), verdicts.filter(verdicts["copy"])
-    confirmed = confirmed.filter(np.isin(pairs_in(confirmed), keys).all(axis=1))
+    confirmed = confirmed.filter(among(pairs_in(confirmed), keys).all(axis=1))
     rows = translate(pairs_in(confirmed), keys, np.arange(len(keys)))
     flaws = np.zeros(len(keys), np.int16)
     np.bitwise_or.at(flaws, rows, np.column_stack([confirmed["first_flaws"], confirmed["second_flaws"]]))

@@ -20,16 +20,18 @@ def shading(sketches: Sketches) -> NDArray[np.float16]:
 
 def turned_pairs(shadings: NDArray[np.float16]) -> Pairs:
     """Pairs of rows whose shading is the same but for a turn or a mirror, from a few sorts of the whole collection."""
-    sizes = np.abs(shadings).reshape(-1, _WAVES, _WAVES)
     down, across = np.triu_indices(_WAVES)
-    one, other = sizes[:, down, across], sizes[:, across, down]
-    unturned = np.hstack([np.maximum(one, other), np.minimum(one, other)[:, down != across]])
-    found = []
+    sizes = np.abs(shadings).view(np.uint16)  # Positive halves sort as their bits do, and far sooner.
+    one, other = sizes[:, down * _WAVES + across], sizes[:, across * _WAVES + down]
+    unturned = np.hstack([np.maximum(one, other), np.minimum(one, other)[:, down != across]]).view(np.float16)
+    coarse, found = unturned[:, :5].astype(np.float32) / _CELL, []
     # Two copies that a cell's wall parts are together in one of the shifted grids.
     for grid in range(_GRIDS):
-        cells = (unturned[:, :5] / _CELL + grid / _GRIDS).astype(np.uint8)
-        order = np.lexsort((unturned[:, 5], *cells.T))
-        close = np.abs(np.diff(unturned[order], axis=0)).max(axis=1) <= _TOLERANCE
-        found.append(np.column_stack([order[:-1], order[1:]])[close])
+        cells = (coarse + grid / _GRIDS).astype(np.int64) @ (1 << 8 * np.arange(5))
+        order = np.argsort(cells << 16 | unturned[:, 5].view(np.uint16), kind="stable")
+        adjacent = np.column_stack([order[:-1], order[1:]])[np.diff(cells[order]) == 0]
+        for column in reversed(unturned.T):  # Each look leaves few pairs for the next.
+            adjacent = adjacent[np.abs(column[adjacent[:, 0]] - column[adjacent[:, 1]]) <= _TOLERANCE]
+        found.append(adjacent)
     pairs = distinct_pairs(np.concatenate(found))
     return pairs[np.abs(shadings[pairs[:, 0]] - shadings[pairs[:, 1]]).max(axis=1) > 4 * _TOLERANCE]

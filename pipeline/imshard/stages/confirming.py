@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imshard.config import Limits
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
-from imshard.reader.duplicates import VERDICTS, images_and_copies, pairs_in, read_verdicts, translate
+from imshard.reader.duplicates import VERDICTS, among, images_and_copies, pairs_in, read_verdicts, translate
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
 from imshard.retrieval.flaws import UNREADABLE, Verdict
@@ -33,7 +33,7 @@ def confirm_copies(
 ) -> Draft:
     """`suspects` are pairs of content keys; `places` and `keys` give one image of each content."""
     manifest, stored = draft.manifest, read_verdicts(job.store, draft.manifest)
-    present = np.isin(pairs_in(stored), keys).all(axis=1)
+    present = among(pairs_in(stored), keys).all(axis=1)
     verdicts = stored.filter(present & np.asarray(pc.is_valid(stored["copy"])))
     wanted = [suspects, pairs_in(stored.filter(present)), _bereaved(stored, keys)]
     wanted.append(keys[job.workers.call(_turned, job.store, manifest.tiers, places)])
@@ -57,7 +57,7 @@ def _bereaved(verdicts: pa.Table, keys: NDArray[np.int64]) -> Pairs:
     """Pairs among the copies of each image that has gone, which may have been all that tied them together."""
     copies = pairs_in(verdicts.filter(verdicts["copy"]))
     both = np.concatenate([copies, copies[:, ::-1]])
-    present = np.isin(both, keys)
+    present = among(both, keys)
     gone, left = both[~present[:, 0] & present[:, 1]].T
     _, first, which = np.unique(gone, return_index=True, return_inverse=True)
     return np.column_stack([left[first][which], left])
