@@ -19,6 +19,7 @@ BENCHMARKS = {
     "main-job": "main_job speed {}/20k --prefect",
     "large-photographs": "main_job speed {}/large",
     "wallpapers": "main_job speed {}/wallpapers",
+    "formats": "main_job formats {}/untuned",
     "balanced": "main_job speed {}/50k --profiles balanced --recipe-sample 5000",
     "best": "main_job speed {}/1k --profiles best --model dinov2",
     "quality": "main_job quality {}/caltech101 --profiles fast balanced best",
@@ -47,6 +48,7 @@ BENCHMARKS = {
     "text": "text --glyphs {}/typed-glyphs --receipts {}/receipts --fonts {}/fonts",
     "views": "views {}/store-100k {}/20k",
     "workers": "cluster workers {}/20k",
+    "sweep": "sweep {}",
     "million": "cluster million",
 }
 

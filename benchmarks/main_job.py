@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.measure import IMSHARD, Finished, imshard, print_table, run
+from imshard.execution.sandbox import SANDBOX_ENVIRONMENT
 from imshard.retrieval.metrics import count_relevant, score_rankings
 
 K = 100
@@ -60,9 +62,13 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
                 "stages": " ".join(f"{stage} {seconds:.1f}" for stage, seconds in summary["stages"].items()),
             }
         )
-    print_table(rows)
     if not arguments.prefect:
+        print_table(rows)
         return
+    least = floor(arguments.photos)
+    stages = " ".join(f"{stage} {seconds:.1f}" for stage, seconds in least.records()[0]["stages"].items())
+    figures = {"seconds": least.seconds, "images a second": rate(least), "x recipe": rate(least) / rates["mobilenet"]}
+    print_table([*rows, {"run": "floor", **figures, "stages": stages}])
     query = next(arguments.photos.rglob("*.jpg"))
     commands = {"--help": ["--help"], "search": ["search", query, "--store", scratch / "0"]}
     print_table(
@@ -71,6 +77,23 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
             for name, words in commands.items()
         ]
     )
+
+
+def floor(photos: Path) -> Finished:
+    return run(sys.executable, "-m", "benchmarks.floor", photos, env=os.environ | SANDBOX_ENVIRONMENT)
+
+
+def formats(arguments: argparse.Namespace, scratch: Path) -> None:
+    rows = []
+    for name in ("10000", "png", "webp", "heic", "tiff"):
+        photos, store = arguments.photos / name, scratch / name
+        ours = imshard("index", photos, "--store", store, "--profile", "fast", "--no-prefect")
+        theirs, least = recipe(photos, scratch / "recipe", "mobilenet"), floor(photos)
+        seconds = {"recipe, s": theirs.seconds, "floor, s": least.seconds, "imshard, s": ours.seconds}
+        rows.append(
+            {"input": name, **seconds, "x recipe": rate(ours) / rate(theirs), "child MB": ours.largest_child_mb}
+        )
+    print_table(rows)
 
 
 def mean_average_precision(paths: list[str], ranked: list[list[str]]) -> float:
@@ -123,7 +146,12 @@ def quality(arguments: argparse.Namespace, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for measure, photos in ((speed, "a folder of JPEGs"), (quality, "JPEGs in a folder for each class")):
+    inputs = {
+        speed: "a folder of JPEGs",
+        formats: "what make_inputs wrote",
+        quality: "JPEGs in a folder for each class",
+    }
+    for measure, photos in inputs.items():
         command = commands.add_parser(measure.__name__)
         command.add_argument("photos", type=Path, help=photos)
         command.add_argument("--profiles", nargs="+", default=["fast"])

@@ -48,7 +48,11 @@ def main() -> None:
     parser.add_argument("--limit", type=int)
     arguments = parser.parse_args()
 
-    paths = sorted(arguments.photos.rglob("*.jpg"))[: arguments.limit]
+    paths = sorted(filter(Path.is_file, arguments.photos.rglob("*.*")))[: arguments.limit]
+    if any(path.suffix == ".heic" for path in paths):
+        import pi_heif
+
+        pi_heif.register_heif_opener()
     model = load_model(arguments.model).eval().to(memory_format=torch.channels_last)
     start, batches = time.perf_counter(), []
     with torch.inference_mode():

@@ -22,7 +22,7 @@ Beat = Callable[[range | None], None]
 
 _START_SECONDS = 900
 """Allowed while no file is in hand: for imports, compilation, fetching a model and writing results."""
-_ENVIRONMENT = {
+SANDBOX_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     # Otherwise glibc hands each picture's buffers back to the kernel, and pays for their pages again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -49,7 +49,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=2,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | SANDBOX_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C goes to the driver alone, which ends the run in order.
             )
 
