@@ -194,7 +194,7 @@ class Collection:
     def classifier(self) -> dict[str, Any] | None:
         """How the classifier did on held-out images, or None if there is none.
 
-        The keys include `accuracy`, `classes`, `per_class`, `confusion`, `calibration` and `members`.
+        The keys include `accuracy`, `classes`, `per_class`, `mistakes`, `confusion`, `calibration` and `members`.
         """
         trained = predictions.CLASSIFIER in self._state.manifest.models
         return predictions.StoredClassifier.of(self._state).report() if trained else None

@@ -1,5 +1,8 @@
 import re
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import imshard
@@ -65,3 +68,16 @@ def test_a_notebook_shows_any_result_table(album, stored, markup):
     assert "no rows" in imshard.show(photos.images()[:0], store)._repr_html_()
     with pytest.raises(UsageError, match="needs a column `path`"):
         imshard.show(photos.images().select(["width"]), store)
+
+
+def test_hundreds_of_classes_are_reported_by_their_commonest_mistakes(tmp_path, store):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(300, 1, 8)) + 0.5 * random.normal(size=(300, 5, 8))
+    labels = [f"class {number}" for number in range(300) for _ in range(5)]
+    pq.write_table(pa.table({"vector": list(rows.reshape(-1, 8)), "label": labels}), tmp_path / "given.parquet")
+    imshard.index(tmp_path / "given.parquet", store=store, workers=1)
+    assert "Commonest mistakes" in cli("train", "--store", store, "--no-prefect", "--workers", "1").stdout
+    shown = sections.classifier(Gallery(store))
+    assert (shown["class_count"], len(shown["classes"])) == (300, 24)
+    confusion = np.array(shown["confusion"])
+    assert 0 < confusion.trace() < confusion.sum() and (confusion.sum(axis=1) <= shown["held_out"]).all()

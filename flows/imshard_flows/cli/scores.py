@@ -1,7 +1,6 @@
 """A classifier's held-out report, for people."""
 
 from collections.abc import Mapping
-from heapq import nlargest
 from typing import Any
 
 from typer import echo
@@ -21,7 +20,7 @@ def print_classifier(report: Mapping[str, Any]) -> None:
     tables = {
         "Members": [*report["members"], ensemble],
         "Classes, weakest first": weakest,
-        **_confusion(names, report["confusion"]),
+        **_confusion(report),
         "Calibration": report["calibration"],
     }
     for title, rows in tables.items():
@@ -30,17 +29,14 @@ def print_classifier(report: Mapping[str, Any]) -> None:
             print_rows(rows)
 
 
-def _confusion(names: list[str], counts: list[list[int]]) -> dict[str, list[dict[str, Any]]]:
+def _confusion(report: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    names = report["classes"]
     if len(names) <= _SHOWN:
         rows = [
             {"": f"{number + 1}. {name}", **{str(column + 1): count for column, count in enumerate(row)}}
-            for number, (name, row) in enumerate(zip(names, counts, strict=True))
+            for number, (name, row) in enumerate(zip(names, report["confusion"], strict=True))
         ]
         return {"Confusion: a row for each true class, a column for each chosen one": rows}
-    mistakes = (
-        {"label": true, "taken for": chosen, "count": count}
-        for true, row in zip(names, counts, strict=True)
-        for chosen, count in zip(names, row, strict=True)
-        if count and true != chosen
-    )
-    return {"Commonest mistakes": nlargest(_SHOWN, mistakes, key=lambda row: int(row["count"]))}  # type: ignore[call-overload]
+    commonest = report["mistakes"][:_SHOWN]
+    rows = [{"label": names[true], "taken for": names[chosen], "count": count} for true, chosen, count in commonest]
+    return {"Commonest mistakes": rows}

@@ -85,7 +85,7 @@ def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]
     places = sample_places(job.store, manifest.segments, settings.sample, seed)
     cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, len(places), seed)
     loaders = blocks_of(job.store, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
-    rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+    rows = RowBlocks.of(loaders, job.workers.client)
     arrays, labels = fit_clusters(rows, count, settings, seed)
     next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
     present = _present_ids(job.store, manifest, places)

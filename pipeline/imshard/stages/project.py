@@ -84,7 +84,7 @@ def _fit(job: Job, draft: Draft, supervision: Supervision | None) -> Draft:
         names = [each.key for each in manifest.projected]
         places = sample_places(job.store, manifest.segments, config.projection.sample, config.seed)
         loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
-        rows = RowBlocks(loaders, [len(each) for each in loaders], loaders[0].width, client=job.workers.client)
+        rows = RowBlocks.of(loaders, job.workers.client)
         with job.progress("Fitting the projection", None):
             fitter = Fitter.of(manifest, config.recorded())
             projection = fitter.fit(rows, supervision.examples() if supervision else None, lesson)

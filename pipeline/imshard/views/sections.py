@@ -90,15 +90,17 @@ def classifier(gallery: Gallery) -> Values:
     report = gallery.classifier()
     if report is None:
         raise UsageError("There is no classifier yet. `imshard train --labels folders` fits one.")
-    confusion = np.array(report["confusion"], np.int64)
-    mistakes = confusion.sum(axis=0) + confusion.sum(axis=1) - 2 * confusion.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:_CONFUSED_CLASSES])
+    classes, mistakes = report["per_class"], np.array(report["mistakes"], np.int64).reshape(-1, 3)
+    confused = np.bincount(mistakes[:, :2].ravel(), mistakes[:, 2].repeat(2), len(classes))
+    shown = np.sort(np.argsort(-confused, kind="stable")[:_CONFUSED_CLASSES]).tolist()
+    cells = {(true, chosen): count for true, chosen, count in report["mistakes"]}
+    cells |= {(true, true): round(classes[true]["held_out"] * (classes[true]["recall"] or 0)) for true in shown}
     return {
         **{name: report[name] for name in ("accuracy", "calibration", "calibration_error")},
-        "class_count": len(confusion),
-        "classes": [report["per_class"][number]["label"] for number in shown],
-        "confusion": confusion[np.ix_(shown, shown)].tolist(),
-        "held_out": confusion.sum(axis=1)[shown].tolist(),
+        "class_count": len(classes),
+        "classes": [classes[true]["label"] for true in shown],
+        "confusion": [[cells.get((true, chosen), 0) for chosen in shown] for true in shown],
+        "held_out": [classes[true]["held_out"] for true in shown],
         "suspects": images(gallery, gallery.suspect_labels(24)),
     }
 
