@@ -5,6 +5,7 @@ without noticing if this process is killed.
 """
 
 import fcntl
+import gc
 import os
 import secrets
 import socket
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from imshard.errors import RunError
@@ -44,17 +45,40 @@ def prefect_server(meanwhile: Callable[[], Any], *, ui_port: int | None = None) 
 
     `meanwhile` is called while it starts. With a `ui_port`, 0 for any, it has its UI and runs schedules.
     """
-    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
+    with ExitStack() as started:
+        # Only Prefect can say whether a profile names a server, and it is slow to load. Ours can be loading meanwhile.
+        is_likely = ui_port is None and not os.environ.get("PREFECT_API_URL") and "prefect" not in sys.modules
+        launched = started.enter_context(_launch(None)) if is_likely else None
+        from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
 
-    if get_current_settings().api.url:
-        yield None
-        return
+        if get_current_settings().api.url:
+            started.close()
+            yield None
+            return
+        server, ours = launched or started.enter_context(_launch(ui_port))
+        assert server.stdin and server.stdout
+        with suppress(BrokenPipeError):
+            server.stdin.write(b"1")
+        meanwhile()
+        if not server.stdout.readline():
+            raise RunError("Prefect's server did not start. Set PREFECT_API_URL, or pass --no-prefect.")
+        with temporary_settings({PREFECT_API_URL: f"{ours.address}/api", PREFECT_API_AUTH_STRING: ours.password}):
+            try:
+                yield ours
+            finally:
+                _flush()
+
+
+@contextmanager
+def _launch(ui_port: int | None) -> Iterator[tuple[subprocess.Popen[bytes], Started]]:
+    """A process that loads the server, and runs it once it is sent a byte."""
     password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or f"imshard:{secrets.token_hex(16)}"
     role, settings = ("record", _ONLY_RECORDING) if ui_port is None else ("schedule", _SCHEDULING)
     with _listen(ui_port or 0) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno()), role],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[listener.fileno()],
@@ -63,14 +87,7 @@ def prefect_server(meanwhile: Callable[[], Any], *, ui_port: int | None = None) 
         )
     with server:
         try:
-            meanwhile()
-            if not (server.stdout and server.stdout.readline()):
-                raise RunError("Prefect's server did not start. Set PREFECT_API_URL, or pass --no-prefect.")
-            with temporary_settings({PREFECT_API_URL: f"{address}/api", PREFECT_API_AUTH_STRING: password}):
-                try:
-                    yield Started(address, password)
-                finally:
-                    _flush()
+            yield server, Started(address, password)
         finally:
             server.kill()  # Its database is SQLite, and whatever it has acknowledged is committed.
 
@@ -106,11 +123,14 @@ def _flush() -> None:
 
 
 def _serve(descriptor: int, role: str) -> None:
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()  # Ends with the parent.
+    gc.set_threshold(200_000, 20, 100)  # Nearly all that it makes while it starts lives on.
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
+    if not os.read(0, 1):
+        return
+    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()  # Ends with the parent.
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     with (home / "imshard-start.lock").open("w") as lock:

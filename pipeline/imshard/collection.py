@@ -153,12 +153,13 @@ class Collection:
         from imshard.reader.duplicates import mark_distinct
 
         mark_distinct(self._state, np.array([self._state.require(each) for each in (image, *others)]))
+        self._forget_annotations()
 
     def label(self, labels: Mapping[Stored, str]) -> None:
         """Give labels to stored images. They are kept by id, outside snapshots."""
         ids, _ = self._state.names_at(np.array([self._state.require(image) for image in labels], np.int64))
         annotate(self._state.store, "labels", pa.table({"id": ids, "label": pa.array(labels.values(), pa.string())}))
-        self._forget_labels()
+        self._forget_annotations()
 
     def outliers(self, count: int = 20) -> pa.Table:
         """The most unusual images: `id path score reason`."""
@@ -245,7 +246,7 @@ class Collection:
         passing = np.isin(self._state.places, places_where(self._images, condition))
         return self._images.table(columns).filter(passing)
 
-    def _forget_labels(self) -> None:
+    def _forget_annotations(self) -> None:
         self._images.forget_labels()
         self._allowed.cache_clear()
 

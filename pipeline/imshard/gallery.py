@@ -1,11 +1,11 @@
 """A collection with what people need in order to look through it: pictures by id, filters, and the map."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, wraps
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,25 @@ from imshard.store.snapshots import latest_snapshot, read_snapshot
 
 __all__ = ["Filter", "Gallery", "Page", "thumbnail_of_file"]
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _remembered_in(memory: str) -> Callable[[Method], Method]:
+    """Keep a method's results in the gallery's dictionary of this name. Many are a pass over the whole collection."""
+
+    def decorate(method: Method) -> Method:
+        @wraps(method)
+        def remembering(gallery: "Gallery", *arguments: Any, **options: Any) -> Any:
+            known, key = getattr(gallery, memory), (method, arguments, *options.items())
+            return known[key] if key in known else known.setdefault(key, method(gallery, *arguments, **options))
+
+        return cast(Method, remembering)
+
+    return decorate
+
+
+_lasting, _until_annotated = _remembered_in("_lasting"), _remembered_in("_until_annotated")
+
 
 class Page(NamedTuple):
     """Some images, with the columns of `Gallery.details`, out of `total`."""
@@ -36,9 +55,10 @@ class Gallery(Collection):
 
     def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
         super().__init__(store, snapshot=snapshot)
-        self._outliers = lru_cache(4)(super().outliers)
-        self._labelling = Lock()
-        self._label_files = annotation_files(self._state.store, "labels")
+        self._annotating = Lock()
+        self._annotations = annotation_files(self._state.store)
+        self._lasting: dict[Any, Any] = {}
+        self._until_annotated: dict[Any, Any] = {}
 
     def __contains__(self, image: Stored) -> bool:
         return self._state.find(image) is not None
@@ -104,11 +124,13 @@ class Gallery(Collection):
         total, rows = self._catalogue.leading(only or Filter(), offset + count)
         return Page(total, self._catalogue.table.take(rows[offset:]))
 
+    @_until_annotated
     def counts(self, column: str) -> pa.Table:
         """Each `value` of "label" or "cluster" that occurs, in order, with its `count`."""
         counted = pc.value_counts(self._catalogue.table[column].drop_null())
         return pa.table(counted.flatten(), names=["value", "count"]).sort_by("value")
 
+    @_until_annotated
     def mosaic(self) -> tuple[int, pa.Table]:
         """The map's side, and for each `cell` that holds images their `count` and the details of a typical one."""
         self._state.require_part(CLUSTERS)
@@ -116,11 +138,13 @@ class Gallery(Collection):
         table = self._catalogue.table.take(rows)
         return self._catalogue.side, table.append_column("cell", [cells]).append_column("count", [sizes])
 
+    @_until_annotated
     def flagged(self, count: int = 12) -> dict[str, Page]:
         """The worst images with each fault, such as "blurred"."""
         faults = self._catalogue.flagged()
         return {fault: Page(len(rows), self._catalogue.table.take(rows[:count])) for fault, rows in faults.items()}
 
+    @_until_annotated
     def typical_unlabelled(self, count: int) -> pa.Table:
         """Images to label before there is a classifier: typical ones, spread over the clusters."""
         return self._catalogue.table.take(self._catalogue.unlabelled_typical(count))
@@ -132,20 +156,23 @@ class Gallery(Collection):
             raise UsageError("This store's vectors are not projected. `imshard index FOLDER` fits PCA to pictures.")
         return self._state.store.read_array(arrays["explained"])
 
-    def outliers(self, count: int = 20) -> pa.Table:
-        return self._outliers(count)
+    status, clusters = _lasting(Collection.status), _lasting(Collection.clusters)
+    outliers, classifier = _lasting(Collection.outliers), _lasting(Collection.classifier)
+    duplicates, to_label = _until_annotated(Collection.duplicates), _until_annotated(Collection.to_label)
+    suspect_labels = _until_annotated(Collection.suspect_labels)
 
-    def take_up_labels(self) -> None:
-        """Read the labels again if any process has saved some since they were last read."""
-        if annotation_files(self._state.store, "labels") != self._label_files:
-            self._forget_labels()
+    def take_up_annotations(self) -> None:
+        """Read labels and reviews again if any process has saved some since they were last read."""
+        if annotation_files(self._state.store) != self._annotations:
+            self._forget_annotations()
 
-    def _forget_labels(self) -> None:
-        with self._labelling:
-            self._label_files = annotation_files(self._state.store, "labels")
+    def _forget_annotations(self) -> None:
+        with self._annotating:
+            self._annotations = annotation_files(self._state.store)
             self._images.forget_labels()
             self._catalogue.relabel(self._images.table(["label"])["label"])
             self._allowed.cache_clear()
+            self._until_annotated = {}
 
     @cached_property
     def _catalogue(self) -> Catalogue:

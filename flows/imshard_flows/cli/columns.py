@@ -18,7 +18,12 @@ _PLAIN = r"^[ !#-\[\]-~]*$"
 def json_lines(table: pa.Table, cell: Cell) -> str:
     pieces: list[Any] = []
     for name in table.column_names:
-        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", _texts(name, table[name], cell)]
+        column = table[name].combine_chunks()
+        if pa.types.is_floating(column.type):  # Few are alike, and Arrow writes them as JSON does.
+            texts = pc.if_else(pc.is_finite(column), column.cast(pa.string()), None).fill_null("null")
+        else:
+            texts = _texts(name, column, cell)
+        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", texts]
     return _joined(pc.binary_join_element_wise(*pieces, "}", ""))
 
 
@@ -26,17 +31,18 @@ def aligned_lines(table: pa.Table, cell: Cell, *, header: bool = True) -> str:
     """Columns are never cut or wrapped, so that a path can be copied whole. Numbers keep to the right."""
     padded = []
     for field in table.schema:
-        texts = pa.concat_arrays(
-            [pa.array([field.name] * header, pa.string()), _texts(field.name, table[field.name], cell)]
-        )
+        column = table[field.name].combine_chunks()
+        if pa.types.is_floating(field.type):  # Three decimals are shown, which leaves few distinct values.
+            column = pc.if_else(pc.less(pc.abs(column), 0.001), column, pc.round(column, 3))
+        texts = pa.concat_arrays([pa.array([field.name] * header, pa.string()), _texts(field.name, column, cell)])
         is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         padded.append((pc.utf8_lpad if is_number else pc.utf8_rpad)(texts, pc.max(pc.utf8_length(texts)).as_py()))
     return _joined(pc.ascii_rtrim_whitespace(pc.binary_join_element_wise(*padded, "  ")))
 
 
-def _texts(name: str, column: pa.ChunkedArray, cell: Cell) -> pa.Array:
+def _texts(name: str, values: pa.Array, cell: Cell) -> pa.Array:
     """`cell` of each value. It is called once for each distinct one, and not for plain text, which it only quotes."""
-    values, text_of = column.combine_chunks(), partial(cell, name)
+    text_of = partial(cell, name)
     if pa.types.is_nested(values.type):
         return _each(values.to_pylist(), text_of)
     if name == "id" or pa.types.is_large_string(values.type):

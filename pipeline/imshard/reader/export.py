@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,7 @@ def export(state: State, images: pa.Table, file: str | os.PathLike[str], *, vect
     folder, _, name = location.rpartition("/")
     try:
         with tempfile.TemporaryFile() as spool:
-            with (pq.ParquetWriter if suffix == ".parquet" else pyarrow.csv.CSVWriter)(spool, first.schema) as writer:
+            with (_parquet_writer if suffix == ".parquet" else pyarrow.csv.CSVWriter)(spool, first.schema) as writer:
                 writer.write_table(first)
                 for table in tables:
                     writer.write_table(table)
@@ -46,6 +47,12 @@ def export(state: State, images: pa.Table, file: str | os.PathLike[str], *, vect
             open_objects(folder or "/").put(name, iter(lambda: spool.read(8 << 20), b""))
     except OSError as error:
         raise ImshardError(f"Cannot write {location}: {error.strerror or error}.") from None
+
+
+def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    """Only text repeats, and statistics of a vector's values help no query."""
+    text = [field.name for field in schema if field.type == pa.string()]
+    return pq.ParquetWriter(file, schema, use_dictionary=text, write_statistics=[*set(schema.names) - {"vector"}])
 
 
 def _batches(state: State, images: pa.Table, vectors: bool) -> Iterator[pa.Table]:
@@ -76,5 +83,7 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 
 
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(pc.match_substring_regex(text, r"^[-+=@\s]")).as_py():
+        return text
     number = pc.match_substring_regex(text, r"^[-+]?\d*\.?\d+$")
     return pc.if_else(number, text, pc.replace_substring_regex(text, r"^(\s*[-+=@]|[\t\r])", r"'\1"))

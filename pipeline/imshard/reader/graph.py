@@ -25,10 +25,15 @@ class Graph(NamedTuple):
 def read_graph(state: State) -> Graph:
     if state.segments and not any(NEIGHBOURS in segment.arrays for segment in state.segments):
         raise StoreError("This store has no neighbour graph. Run `imshard index --set outliers.method=neighbours`.")
+    if not state.manifest.tiers:
+        raise state.incomplete("index")
     rows = _rows_of(state, state.array_part(NEIGHBOURS))
     distances = state.array_part(DISTANCES).astype(np.float32)
     distances[rows < 0] = np.inf
-    choosers, columns = np.nonzero(distances < distances.max(axis=1)[rows])
+    # The graph is built whole with the index's main tier, so only the images since then have anything to offer.
+    since = sum(each.indexed for each in state.segments if each.number <= state.manifest.tiers[0].last_segment)
+    choosers, columns = np.nonzero(distances[since:] < distances[rows[since:]].max(axis=2))
+    choosers += since
     chosen = rows[choosers, columns]
     unreturned = (rows[chosen] != choosers[:, None]).all(axis=1)
     stale = np.union1d(chosen[unreturned], np.flatnonzero((rows < 0).any(axis=1)))

@@ -13,7 +13,7 @@ from imshard.errors import StoreError, UsageError
 from imshard.reader.state import State
 from imshard.store.files import Store
 from imshard.store.records import Manifest, Model
-from imshard.store.rows import VECTORS, content_keys, gather_rows
+from imshard.store.rows import VECTORS, content_keys
 
 CLASSIFIER, PREDICTIONS = "classifier", "predictions"
 """The model's name, and that of each segment's table."""
@@ -86,10 +86,10 @@ def to_label(state: State, images: pa.Table, count: int) -> pa.Table:
     Of identical files only one is offered.
     """
     _require_predictions(state)
-    keys = content_keys(gather_rows(state.store, state.segments, ["digest"]))
+    keys = content_keys(state.rows(["digest"]))
     unlabelled = np.asarray(pc.is_null(images["label"]))
     rows = np.unique(keys, return_index=True)[1]
-    rows = rows[~np.isin(keys[rows], keys[~unlabelled])]
+    rows = rows[~np.asarray(pc.is_in(pa.array(keys[rows]), pa.array(keys[~unlabelled])))]
     # An image unlike any class counts as a toss-up, so that a few strays do not crowd out the hard cases.
     confidence = images["confidence"].to_numpy()[rows]
     doubt = np.where(pc.is_null(images["predicted"]), 0.5, 1)[rows].clip(max=confidence)

@@ -65,8 +65,8 @@ class LocalObjects:
         return (self.root / name).read_bytes()
 
     def stream(self, name: str) -> Iterator[bytes]:
-        with (self.root / name).open("rb") as file:
-            yield from iter(lambda: file.read(8 << 20), b"")
+        with (self.root / name).open("rb", buffering=0) as file:  # Pieces this small stay in the processor's cache.
+            yield from iter(lambda: file.read(1 << 18), b"")
 
     def list(self, folder: str) -> Iterator[Entry]:
         for directory, _, names in os.walk(self.root / folder, onerror=_raise_unless_absent):

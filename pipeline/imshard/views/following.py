@@ -1,4 +1,4 @@
-"""Keep to a store's newest snapshot and labels."""
+"""Keep to a store's newest snapshot and annotations."""
 
 import gc
 import logging
@@ -32,7 +32,7 @@ class Follower:
                     newer = Gallery(present.location)
                     newer.warm()
                     self.gallery = newer
-                self.gallery.take_up_labels()
+                self.gallery.take_up_annotations()
             except ImshardError as error:
                 if str(error) != self._problem:
                     log.warning("Staying with snapshot %d: %s", present.snapshot, error)
