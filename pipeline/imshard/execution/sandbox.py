@@ -4,11 +4,15 @@ Dask can say that a worker died but not why, and cannot stop a task that never r
 position names the file. It is a fresh interpreter, so it never imports the user's script.
 """
 
+import mmap
 import os
 import signal
+import struct
 import subprocess
 import sys
+import tempfile
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +26,8 @@ Beat = Callable[[range | None], None]
 
 _START_SECONDS = 900
 """Allowed while no file is in hand: for imports, compilation, fetching a model and writing results."""
+_MEMORY = "/dev/shm"
+"""Where Linux has it, a full disk cannot stop a pulse."""
 SANDBOX_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     # Otherwise glibc hands each picture's buffers back to the kernel, and pays for their pages again.
@@ -40,39 +46,62 @@ class SandboxLost(Exception):
         self.stalled, self.suspects = stalled, suspects
 
 
+class Pulse:
+    """What a child has in hand, in memory that its parent shares. A message for each beat would cost a core's turn."""
+
+    LAYOUT = struct.Struct("3q")
+    """How many beats there have been, then the range's start and stop, or -1 for none."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, self.LAYOUT.size)
+
+    def beat(self, in_hand: range | None) -> None:
+        bounds = (-1, -1) if in_hand is None else (in_hand.start, in_hand.stop)
+        self._memory[:] = self.LAYOUT.pack(self.read()[0] + 1, *bounds)
+
+    def read(self) -> tuple[int, range | None]:
+        count, start, stop = self.LAYOUT.unpack(self._memory)
+        return count, None if start < 0 else range(start, stop)
+
+
 class _Child:
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
-        with theirs:
+        with theirs, tempfile.TemporaryFile(dir=_MEMORY if os.access(_MEMORY, os.W_OK) else None) as shared:
+            os.write(shared.fileno(), bytes(Pulse.LAYOUT.size))
+            self._pulse, descriptors = Pulse(shared.fileno()), [theirs.fileno(), shared.fileno()]
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "imshard.execution.sandbox_child", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "imshard.execution.sandbox_child", *map(str, descriptors)],
                 stdin=subprocess.PIPE,
                 stdout=2,
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 env=os.environ | SANDBOX_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # Ctrl-C goes to the driver alone, which ends the run in order.
             )
 
     def call(self, function: str, arguments: tuple[Any, ...], stall_seconds: float) -> Any:
-        suspects = None
+        self._pulse.beat(None)
         try:
             self._connection.send((function, arguments))
-            while self._connection.poll(_START_SECONDS if suspects is None else stall_seconds):
-                kind, value = self._connection.recv()
-                if kind != "beat":
-                    break
-                suspects = value
-            else:
-                self.close()
-                raise SandboxLost(f"no progress for {stall_seconds:g} s", stalled=True, suspects=suspects)
+            self._await_answer(stall_seconds)
+            kind, value = self._connection.recv()
         except (EOFError, OSError):
             self.close()
             code = self.process.returncode
             how = signal.Signals(-code).name if code and code < 0 else f"exit status {code}"
-            raise SandboxLost(how, stalled=False, suspects=suspects) from None
+            raise SandboxLost(how, stalled=False, suspects=self._pulse.read()[1]) from None
         if kind == "error":
             raise value
         return value
+
+    def _await_answer(self, stall_seconds: float) -> None:
+        last, since = self._pulse.read(), time.monotonic()
+        while not self._connection.poll(min(1, stall_seconds / 4)):
+            if (latest := self._pulse.read()) != last:
+                last, since = latest, time.monotonic()
+            elif time.monotonic() - since > (_START_SECONDS if last[1] is None else stall_seconds):
+                self.close()
+                raise SandboxLost(f"no progress for {stall_seconds:g} s", stalled=True, suspects=last[1])
 
     def close(self) -> None:
         self.process.kill()

@@ -10,16 +10,13 @@ from pkgutil import resolve_name
 
 from imshard.environment import load_arrow_alone
 from imshard.errors import ImshardError
+from imshard.execution.sandbox import Beat, Pulse
 
 _IDLE_SECONDS = 600
 
 
-def serve(connection: Connection) -> None:
-    """Answer each (function, arguments) with any number of beats and then a result or an error."""
-
-    def beat(in_hand: range | None) -> None:
-        connection.send(("beat", in_hand))
-
+def serve(connection: Connection, beat: Beat) -> None:
+    """Answer each (function, arguments) with a result or an error."""
     while connection.poll(_IDLE_SECONDS):
         try:
             function, arguments = connection.recv()
@@ -43,5 +40,5 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about metadata, and name no file.
     threading.Thread(target=_die_with_parent, daemon=True).start()
     load_arrow_alone()
-    serve(Connection(int(sys.argv[1])))
+    serve(Connection(int(sys.argv[1])), Pulse(int(sys.argv[2])).beat)
     os._exit(0)
