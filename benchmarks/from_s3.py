@@ -7,15 +7,21 @@ answers listings and reads from memory; what it does use of the cores still coun
 import argparse
 import asyncio
 import os
+import sys
 import tempfile
 import threading
+from bisect import bisect
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 from xml.sax.saxutils import escape
 
-from benchmarks.measure import imshard, print_table
+from benchmarks.measure import imshard, print_table, run
 
-PAGE = 1000
+PAGE, LISTED = 1000, 500_000
+LISTERS = {
+    "obstore": "import obstore; print(sum(map(len, obstore.store.from_url('s3://bucket').list('many'))))",
+    "imshard": "from imshard import remote; print(sum(1 for _ in remote.list_objects('s3://bucket/many')))",
+}
 HEADERS = b'HTTP/1.1 200 OK\r\nETag: "1"\r\nLast-Modified: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Length: %d\r\n\r\n'
 
 
@@ -34,13 +40,15 @@ class SlowBucket(asyncio.Protocol):
             asyncio.get_running_loop().call_later(self.delay, self.transport.write, HEADERS % len(body) + body)
 
     def listing(self, query: str) -> bytes:
-        start = int(parse_qs(query).get("continuation-token", ["0"])[0])
+        asked = {name: value for name, (value,) in parse_qs(query).items()}
+        after = bisect(self.keys, asked.get("start-after", asked["prefix"]))
+        start, end = int(asked.get("continuation-token", after)), bisect(self.keys, asked["prefix"] + "~")
         entries = [
             f"<Contents><Key>{escape(key)}</Key><Size>{len(self.objects[key])}</Size>"
             "<LastModified>2026-01-01T00:00:00Z</LastModified><ETag>1</ETag></Contents>"
-            for key in self.keys[start : start + PAGE]
+            for key in self.keys[start : min(start + PAGE, end)]
         ]
-        more = f"<NextContinuationToken>{start + PAGE}</NextContinuationToken>" * (start + PAGE < len(self.keys))
+        more = f"<NextContinuationToken>{start + PAGE}</NextContinuationToken>" * (start + PAGE < end)
         return f"<ListBucketResult>{''.join(entries)}{more}</ListBucketResult>".encode()
 
 
@@ -53,7 +61,8 @@ def main() -> None:
 
     files = sorted(arguments.photos.rglob("*.jpg"))
     objects = {f"photos/{file.relative_to(arguments.photos)}": file.read_bytes() for file in files}
-    keys, loop = list(objects), asyncio.new_event_loop()
+    objects |= {f"many/{number // 700:04d}/{number}.jpg": b"x" for number in range(LISTED)}
+    keys, loop = sorted(objects), asyncio.new_event_loop()
     server = loop.run_until_complete(
         loop.create_server(lambda: SlowBucket(objects, keys, arguments.delay), "127.0.0.1", 0, backlog=1024)
     )
@@ -61,6 +70,7 @@ def main() -> None:
     endpoint = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     environment |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
+    environment["AWS_ALLOW_HTTP"] = "true"
 
     rates = {}
     for name, source in {
@@ -77,6 +87,10 @@ def main() -> None:
             {"source": name, "images a second": rate, "share of disk": rate / rates["disk"]}
             for name, rate in rates.items()
         ]
+    )
+    listings = {name: run(sys.executable, "-c", script, env=environment) for name, script in LISTERS.items()}
+    print_table(
+        [{"listing": name, "keys": int(done.output), "seconds": done.seconds} for name, done in listings.items()]
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -13,7 +14,10 @@ import obstore
 from obstore import exceptions
 from obstore.store import from_url
 
+from imshard.paging import PAGE, list_by_ranges
+
 RETRIES = 8
+_BOTO_FIELDS = {"path": "Key", "size": "Size", "last_modified": "LastModified", "e_tag": "ETag"}
 _ACCOUNT = ("AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 """A change to any of these makes a new connection."""
 
@@ -94,18 +98,24 @@ def describe(url: str, retries: int = RETRIES) -> Any:
 
 
 def list_objects(url: str, retries: int = RETRIES) -> Iterator[Any]:
-    """Describe every object under a prefix. Each `path` is relative to the prefix."""
+    """Describe every object under a prefix, in no set order. Each `path` is relative to the prefix."""
     bucket, key = connect(url, retries)
-    prefix, last = f"{key}/" if key else "", ""
-    try:
-        with as_os_errors():
-            for page in obstore.list(bucket, key or None, chunk_size=1000):
-                yield from (each | {"path": each["path"][len(prefix) :]} for each in page if each["path"] != key)
-                last = page[-1]["path"]
-    except ConnectionError as error:
-        if not url.startswith("s3") or "path segment" not in str(error):
-            raise
-        yield from _list_any_keys(url.split("/")[2], prefix, last)
+    prefix, is_s3 = f"{key}/" if key else "", url.startswith("s3")
+
+    def pages_after(last: str) -> Iterator[list[Any]]:
+        try:
+            with as_os_errors():
+                for page in obstore.list(bucket, key or None, offset=last or None, chunk_size=PAGE):
+                    yield page
+                    last = page[-1]["path"]
+        except ConnectionError as error:
+            if not is_s3 or "path segment" not in str(error):
+                raise
+            yield from _pages_of_any_keys(url.split("/")[2], prefix, last)
+
+    # Other stores may start a range by reading all that comes before it.
+    entries = list_by_ranges(pages_after, prefix) if is_s3 else chain.from_iterable(pages_after(""))
+    return ({**each, "path": each["path"][len(prefix) :]} for each in entries if each["path"] != key)
 
 
 def is_addressable(key: str) -> bool:
@@ -113,7 +123,7 @@ def is_addressable(key: str) -> bool:
     return not {"", ".", ".."}.intersection(key.split("/"))
 
 
-def _list_any_keys(bucket: str, prefix: str, after: str) -> Iterator[Any]:
+def _pages_of_any_keys(bucket: str, prefix: str, after: str) -> Iterator[list[Any]]:
     """The rest of a listing through boto3, which is slower, but does not give up at a key that is not addressable."""
     import boto3
     from botocore import UNSIGNED
@@ -124,9 +134,8 @@ def _list_any_keys(bucket: str, prefix: str, after: str) -> Iterator[Any]:
         config = Config(signature_version=UNSIGNED if os.environ.get("AWS_SKIP_SIGNATURE") else None)
         pages = boto3.Session().client("s3", config=config).get_paginator("list_objects_v2")
         for page in pages.paginate(Bucket=bucket, Prefix=prefix, StartAfter=after):
-            for each in page.get("Contents", []):
-                facts = {"size": each["Size"], "last_modified": each["LastModified"], "e_tag": each["ETag"]}
-                yield facts | {"path": each["Key"][len(prefix) :]}
+            if entries := page.get("Contents"):
+                yield [{ours: each[theirs] for ours, theirs in _BOTO_FIELDS.items()} for each in entries]
     except (BotoCoreError, ClientError) as error:
         raise ConnectionError(str(error)) from None
 

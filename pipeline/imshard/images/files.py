@@ -31,7 +31,7 @@ def list_prefix(url: str, *, store: str, retries: int) -> pa.Table:
             listing.add(path, entry["size"], _remote_stamp(entry), status)
         elif entry["size"]:  # Empty objects stand for folders.
             listing.add(path, 0, 0, status, reason)
-    return listing.table()
+    return listing.table().sort_by("path")
 
 
 def _remote_stamp(entry: Mapping[str, Any]) -> int:

@@ -16,8 +16,8 @@ from imshard.store.rows import SKIPPED
 
 _STORE_FOLDERS = {"snapshots", "segments", "runs"}
 _THREADS = 16
-_SLOW_FOLDER, _SLOW_FILE = 200e-6, 10e-6
-"""Seconds, a few times what each takes from the kernel's cache. There, threads would only fight for the interpreter."""
+_WAITING = 3
+"""Threads pay once a read takes this many times its own work. From a cache, they only fight for the interpreter."""
 _FOLDERS_AT_ONCE, _FILES_AT_ONCE = 128, 50_000
 
 
@@ -72,8 +72,8 @@ def _depth_first(top: Folder, read: Callable[[Folder], Contents], pool: ThreadPo
                 todo[at : at + 1] = [*reversed(contents.folders), contents]
             together = 0
         else:
-            start, contents = time.perf_counter(), read(last)
-            if time.perf_counter() - start > _SLOW_FOLDER + _SLOW_FILE * len(contents.files):
+            start, worked, contents = time.perf_counter(), time.thread_time(), read(last)
+            if time.perf_counter() - start > _WAITING * (time.thread_time() - worked):
                 together = min(_FOLDERS_AT_ONCE, _FILES_AT_ONCE // (1 + len(contents.files)))
             todo[-1:] = [*reversed(contents.folders), contents]
 

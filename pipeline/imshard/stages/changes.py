@@ -18,6 +18,7 @@ Hasher = Callable[[pa.Table], pa.Array]
 """Gives the digest of each row's file, or null."""
 
 STORED_COLUMNS = (*WHEREABOUTS, "status", "reason", "format", "id", "digest")
+_ROWS_AT_ONCE = 1 << 17
 
 
 class Changes(NamedTuple):
@@ -36,7 +37,7 @@ def compare(listing: pa.Table, stored: pa.Table, renamed: Mask, hasher: Hasher, 
     `renamed` marks stored rows whose path already shows a source's move. Content decides before the name does, so two
     files that swap names are two moves. Only files that could be a stored image, by their size, are hashed.
     """
-    at = _positions(listing["path"], stored["path"]) if len(stored) else np.full(len(listing), -1)
+    at = _by_path(listing, stored) if len(stored) else np.full(len(listing), -1)
     known = np.flatnonzero(at >= 0)
     same = np.zeros(len(listing), bool)
     same[known] = _is_same(listing, known, stored, at[known], retry_failed)
@@ -68,8 +69,37 @@ def compare(listing: pa.Table, stored: pa.Table, renamed: Mask, hasher: Hasher, 
     return Changes(arrivals, _patch(listing, new, stored, old, np.flatnonzero(~settled)), moved, removed)
 
 
-def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Positions:
-    return np.array(pc.index_in(values, among).fill_null(-1), np.int64)
+def _by_path(listing: pa.Table, stored: pa.Table) -> Positions:
+    """The stored row with each listed path, or -1.
+
+    Hashing every path would copy them all. An unchanged file is found by its stamp, and then only checked.
+    """
+    known, wanted = _marks(stored), _marks(listing)
+    order, turn, at = np.argsort(known), np.argsort(wanted), np.empty(len(listing), np.int64)
+    at[turn] = order[known[order].searchsorted(wanted[turn]).clip(max=len(order) - 1)]
+    for start in range(0, len(at), _ROWS_AT_ONCE):
+        guesses = at[start : start + _ROWS_AT_ONCE]
+        paths = listing["path"].slice(start, len(guesses))
+        guesses[~np.asarray(pc.equal(paths, _taken(stored["path"], guesses)))] = -1
+    lost, free = at < 0, np.ones(len(stored), bool)
+    free[at[~lost]] = False
+    found = pc.index_in(listing["path"].filter(lost), stored["path"].filter(free))
+    at[lost] = pa.array(np.flatnonzero(free)).take(found).fill_null(-1)
+    return at
+
+
+def _marks(rows: pa.Table) -> NDArray[np.int64]:
+    """The members of a container share its stamp."""
+    return np.asarray(rows["stamp"].to_numpy() + rows["offset"].fill_null(0).to_numpy())
+
+
+def _taken(column: pa.ChunkedArray, rows: Positions) -> pa.Array:
+    """`take`, without first joining all the chunks."""
+    starts = np.cumsum([0, *map(len, column.chunks)])
+    order = np.argsort(rows)
+    parts = np.split(rows[order], rows[order].searchsorted(starts[1:-1]))
+    taken = [column.chunk(each).take(part - starts[each]) for each, part in enumerate(parts) if len(part)]
+    return pa.concat_arrays(taken).take(np.argsort(order))
 
 
 def _is_same(listing: pa.Table, new: Positions, stored: pa.Table, old: Positions, retry_failed: bool) -> Mask:
