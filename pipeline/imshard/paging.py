@@ -1,6 +1,6 @@
 """List many ranges of a bucket's keys at once. One request gives a thousand keys, and must wait for the one before.
 
-Nothing says where the keys lie, so the cuts between ranges are guessed from the pages seen. A bad guess costs a request.
+Nothing says where the keys lie, so cuts between ranges are guessed from the pages seen. A bad guess costs a request.
 """
 
 import os
@@ -33,7 +33,7 @@ def list_by_ranges(pages_after: Callable[[str], Iterator[list[Entry]]], prefix: 
         while ranges:
             active, ranges = ranges[:_STREAMS], ranges[_STREAMS:]
             room = _STREAMS - len(active) - len(ranges)
-            for (pages, until), page in zip(active, pool.map(lambda each: next(each.pages, []), active), strict=True):
+            for (pages, until), page in zip(active, pool.map(_next_page, active), strict=True):
                 inside = [each for each in page if until is None or each["path"] <= until]
                 yield from inside
                 if page and len(inside) == len(page):
@@ -42,11 +42,15 @@ def list_by_ranges(pages_after: Callable[[str], Iterator[list[Entry]]], prefix: 
                     room -= len(cuts)
 
 
+def _next_page(keys: _Range) -> list[Entry]:
+    return next(keys.pages, [])
+
+
 def _cuts(keys: list[str], prefix: str, until: str | None) -> list[str]:
     """Likely keys after a full page, ascending: its last, with one of the slowest-changing characters counted on."""
     if len(keys) < PAGE or any(first >= second for first, second in pairwise(keys)):  # Some stores keep no order.
         return []
-    last, changing = keys[-1], len(os.path.commonprefix([keys[0], keys[-1]]))
+    last, changing = keys[-1], len(os.path.commonprefix([keys[0], keys[-1]]))  # noqa: RUF071  Keys are not paths.
     for at in (*range(changing - 1, len(prefix) - 1, -1), changing):
         later = next((run.partition(last[at])[2][:9] for run in _RUNS if last[at] in run), "")
         cuts = [last[:at] + each for each in later]

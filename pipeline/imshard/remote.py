@@ -106,7 +106,7 @@ def list_objects(url: str, retries: int = RETRIES) -> Iterator[Any]:
         try:
             with as_os_errors():
                 for page in obstore.list(bucket, key or None, offset=last or None, chunk_size=PAGE):
-                    yield page
+                    yield list(page)
                     last = page[-1]["path"]
         except ConnectionError as error:
             if not is_s3 or "path segment" not in str(error):

@@ -79,7 +79,7 @@ def test_a_bad_block_on_a_worker_raises_the_clear_error():
 def test_blocks_stay_put_and_a_killed_worker_changes_nothing(tmp_path, monkeypatch):
     fit = partial(lloyd.fit_centres, k=40, seed=0, init=X[:40], max_iter=8, tol=0, pruning_work=0)
     expected = fit(X)
-    log, passes, loads_before = tmp_path / "loads", [], []
+    log, passes, loads_before, killed = tmp_path / "loads", [], [], []
 
     def logged_load(path):
         with log.open("a") as file:
@@ -91,14 +91,15 @@ def test_blocks_stay_put_and_a_killed_worker_changes_nothing(tmp_path, monkeypat
         if len(passes) == 5:
             loads_before.append(len(log.read_text()))
             held = client.run(lambda dask_worker: (dask_worker.state.nbytes, os.getpid()))
-            os.kill(max(held.values())[1], signal.SIGKILL)
+            killed.append(max(held.values())[1])
+            os.kill(killed[0], signal.SIGKILL)
         return blocks.map_reduce(*arguments, **options)
 
     monkeypatch.setattr(lloyd, "map_reduce", kill_a_worker_midway)
     with cluster(2, processes=True) as client:
         found = fit(from_files(tmp_path, logged_load, client))
-    assert loads_before == [9]
-    assert len(log.read_text()) > 9
+        assert killed[0] not in client.run(os.getpid).values()
+    assert loads_before == [9] and len(passes) > 5
     assert_array_equal(found.centres, expected.centres)
     assert_array_equal(found.labels, expected.labels)
 

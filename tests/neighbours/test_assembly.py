@@ -124,7 +124,8 @@ def test_missing_foreign_and_truncated_files_are_named(collection, tmp_path):
         collection[2].save(path / "below")
     collection[2].save(path)
     whole = path.read_bytes()
-    for contents, message in (b"", "not written by"), (whole[:80], "cut short"), (whole[:-1], "cut short"):
+    flipped = whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:]
+    for contents, message in (b"", "not written by"), (whole[:80], "cut"), (whole[:-1], "cut"), (flipped, "damaged"):
         path.write_bytes(contents)
         with pytest.raises(StoreError, match=message):
             VectorIndex.load(path)

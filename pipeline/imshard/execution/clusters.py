@@ -5,6 +5,7 @@ Each function leaves on an ExitStack whatever must be closed.
 
 import logging
 import warnings
+from asyncio import AbstractEventLoop
 from contextlib import ExitStack, suppress
 from pkgutil import resolve_name
 from typing import Any
@@ -45,8 +46,7 @@ def start_local(started: ExitStack, threads: int) -> Client:
         )
         started.callback(_close_quietly, cluster)
         client = Client(cluster, set_as_default=False)
-        started.callback(_close_quietly, client)
-    return client
+        return _closed_with(started, client)
 
 
 def connect(started: ExitStack, address: str, access: ClusterAccess) -> Client:
@@ -61,8 +61,7 @@ def connect(started: ExitStack, address: str, access: ClusterAccess) -> Client:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         reason, also = _one_line(error.__cause__ or error), " and the certificate" if encrypted else ""
         raise RunError(f"Cannot use the Dask scheduler at {address}: {reason}. Check the address{also}.") from None
-    started.callback(_close_quietly, client)
-    return client
+    return _closed_with(started, client)
 
 
 def start_cluster(started: ExitStack, access: ClusterAccess) -> Client:
@@ -81,8 +80,7 @@ def start_cluster(started: ExitStack, access: ClusterAccess) -> Client:
         client = Client(cluster, timeout=access.connect_seconds, set_as_default=False)
     except Exception as error:  # Each kind of cluster has its own types.
         raise RunError(f"Cannot start {access.cluster}: {_one_line(error)}. Check dask.options.") from None
-    started.callback(_close_quietly, client)
-    return client
+    return _closed_with(started, client)
 
 
 def _cluster_class(name: str) -> Any:
@@ -117,6 +115,17 @@ def _security(access: ClusterAccess) -> Security | None:
 
 def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split()).rstrip(".")[:300] or type(error).__name__
+
+
+def _closed_with(started: ExitStack, client: Client) -> Client:
+    def report(loop: AbstractEventLoop, context: dict[str, Any]) -> None:
+        """A wait between batches of messages may time out just as the loop stops, and nobody is left to hear it."""
+        if not (isinstance(context.get("exception"), TimeoutError) and "never retrieved" in context["message"]):
+            loop.default_exception_handler(context)
+
+    client.loop.asyncio_loop.set_exception_handler(report)  # type: ignore[union-attr]
+    started.callback(_close_quietly, client)
+    return client
 
 
 def _close_quietly(thing: Any) -> None:

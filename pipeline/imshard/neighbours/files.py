@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import xxhash
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from imshard.errors import StoreError
 from imshard.neighbours.rows import Rows, blocks
 
 # A saved index is MAGIC and then .npy records, each aligned for mapping. The first holds the names of the others.
+# It ends with the XXH3 of all that.
 MAGIC = b"imshard index 1\n"
 ALIGNMENT = 64
 
@@ -32,7 +34,7 @@ def write(path: Path, arrays: Mapping[str, Rows]) -> None:
     """Replace `path` in one step, so that an index already mapped from it is not disturbed."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("xb") as file:
+        with draft.open("x+b") as file:
             file.write(MAGIC)
             for array in np.array(list(arrays)), *arrays.values():
                 file.write(bytes(-file.tell() % ALIGNMENT))
@@ -40,6 +42,8 @@ def write(path: Path, arrays: Mapping[str, Rows]) -> None:
                 header = {"descr": npy.dtype_to_descr(first.dtype), "fortran_order": False, "shape": tuple(array.shape)}
                 npy.write_array_header_1_0(file, header)
                 file.writelines(array[block].tobytes() for block in blocks(array.shape[0], max(1, first.size)))
+            file.flush()
+            file.write(xxhash.xxh3_64_digest(_map(file)))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -56,6 +60,8 @@ def read(path: Path) -> dict[str, NDArray]:
             if file.read(len(MAGIC)) != MAGIC:
                 raise StoreError(f"{path} was not written by VectorIndex.save.")
             contents = _map(file)
+            if xxhash.xxh3_64_digest(memoryview(contents)[:-8]) != contents[-8:]:
+                raise ValueError("its checksum differs")
             return {str(name): _next_array(file, contents) for name in _next_array(file, contents)}
     except OSError as error:
         raise StoreError(f"Cannot open the index {path}: {error.strerror}.") from error
