@@ -49,7 +49,6 @@ BENCHMARKS = {
     "views": "views {}/store-100k {}/20k",
     "workers": "cluster workers {}/20k",
     "sweep": "sweep {}",
-    "million": "cluster million",
 }
 
 

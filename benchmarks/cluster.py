@@ -1,7 +1,6 @@
 """How a run grows with workers and with images.
 
 python -m benchmarks.cluster workers PHOTOS     extraction with two workers against one
-python -m benchmarks.cluster million            1,000,000 small images end to end, with the driver's memory
 python -m benchmarks.cluster costs              what a shard and an image cost the driver and the store
 """
 
@@ -73,20 +72,6 @@ def compare_workers(folder: Path, photos: Path, profile: str) -> None:
     print_table(rows)
 
 
-def many_images(folder: Path, count: int, workers: int, profile: str) -> None:
-    source, store = draw_figures(folder / "figures-idx3-ubyte", count), folder / "store"
-    with separate_workers(workers) as client:
-        flags = ("--profile", profile, "--scheduler", client.scheduler.address)
-        runs = {"first": index(source, store, *flags), "no change": index(source, store, *flags)}
-    size = sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
-    rows = [
-        {"run": name, "images": run.records()[0]["indexed"], "seconds": run.seconds, "driver, MB": run.own_mb}
-        for name, run in runs.items()
-    ]
-    print_table([row | {"store, bytes an image": size // count} for row in rows])
-    print_table([{"seconds in": name} | run.records()[0]["stages"] for name, run in runs.items()])
-
-
 def unit_costs(folder: Path, count: int, workers: int, profile: str) -> None:
     """Slopes between runs that differ only in their number of shards, or only in their number of images."""
 
@@ -131,12 +116,11 @@ def main() -> None:
     two.add_argument("photos", type=Path)
     two.add_argument("--profile", default="fast")
     two.set_defaults(work=compare_workers)
-    for name, work, count in (("million", many_images, 1_000_000), ("costs", unit_costs, 100_000)):
-        command = commands.add_parser(name)
-        command.add_argument("--count", type=int, default=count)
-        command.add_argument("--workers", type=int, default=2)
-        command.add_argument("--profile", default="glyphs")
-        command.set_defaults(work=work)
+    costs = commands.add_parser("costs")
+    costs.add_argument("--count", type=int, default=100_000)
+    costs.add_argument("--workers", type=int, default=2)
+    costs.add_argument("--profile", default="glyphs")
+    costs.set_defaults(work=unit_costs)
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as folder:
         options.pop("work")(Path(folder), **options)

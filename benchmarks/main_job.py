@@ -87,6 +87,8 @@ def formats(arguments: argparse.Namespace, scratch: Path) -> None:
     rows = []
     for name in ("10000", "png", "webp", "heic", "tiff"):
         photos, store = arguments.photos / name, scratch / name
+        for file in filter(Path.is_file, photos.rglob("*")):  # Whichever ran first would pay for a cold disk.
+            file.read_bytes()
         ours = imshard("index", photos, "--store", store, "--profile", "fast", "--no-prefect")
         theirs, least = recipe(photos, scratch / "recipe", "mobilenet"), floor(photos)
         seconds = {"recipe, s": theirs.seconds, "floor, s": least.seconds, "imshard, s": ours.seconds}

@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 Content = bytes | ImageError
 
 _AHEAD_BYTES = 96 << 20
-_AHEAD_FETCHES = 96
+_AHEAD_FETCHES = 192
 _FETCH_BYTES = 8 << 20
 _PASSING = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.EBUSY, errno.EHOSTDOWN)
 _container_lock = threading.Lock()
-_object_readers = ThreadPoolExecutor(48)
+_object_readers = ThreadPoolExecutor(96)
 
 
 class Member(NamedTuple):
@@ -49,7 +49,9 @@ def read_members(members: pa.Table, limits: Limits) -> Generator[Content, None, 
     try:
         for fetch in _fetches(rows, min(_FETCH_BYTES, limits.max_file_bytes)):
             size = sum(member.size for member in fetch) if fetch[0].size >= 0 else _FETCH_BYTES
-            while ahead and (held + size > _AHEAD_BYTES or len(ahead) >= _AHEAD_FETCHES):
+            # Requests go out in bursts, since each lone one would take the core from the decoder.
+            room = _AHEAD_FETCHES // 2 if len(ahead) == _AHEAD_FETCHES else _AHEAD_FETCHES
+            while ahead and (held + size > _AHEAD_BYTES or len(ahead) >= room):
                 released, done = ahead.popleft()
                 held -= released
                 yield from done.result()
