@@ -238,7 +238,8 @@ def main() -> None:
         row = tables[interface][name]
         if isinstance(result, Finished):
             seconds = result.seconds
-            row |= {"MB at 1,000,000": result.own_mb} if size == "1000000" else {}
+            if size == "1000000" and seconds > 1:  # Memory is sampled too seldom to judge a shorter process.
+                row["MB at 1,000,000"] = result.own_mb
         row[SIZES[size]] = result if isinstance(result, float | str) else seconds
         print(size, interface, name, row, file=sys.stderr)
 

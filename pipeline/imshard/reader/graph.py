@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import StoreError
+from imshard.neighbours.rows import blocks
 from imshard.reader.state import State
 from imshard.store.rows import DISTANCES, NEIGHBOURS, split_places
 
@@ -55,5 +56,8 @@ def _rows_of(state: State, places: NDArray[np.int64]) -> NDArray[np.int32]:
     rows = np.full(slots.sum() + 1, -1, np.int32)
     numbers, offsets = split_places(state.places)
     rows[starts[numbers] + offsets] = np.arange(len(numbers))
-    numbers, offsets = split_places(places)  # Padding is -1, which lands on the last, empty segment.
-    return rows[np.where(offsets < slots[numbers], starts[numbers] + offsets, -1)]
+    found = np.empty(places.shape, np.int32)
+    for block in blocks(*places.shape):
+        numbers, offsets = split_places(places[block])  # Padding is -1, which lands on the last, empty segment.
+        found[block] = rows[np.where(offsets < slots[numbers], starts[numbers] + offsets, -1)]
+    return found

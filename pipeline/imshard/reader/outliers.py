@@ -45,9 +45,10 @@ def _raw_scores(state: State) -> NDArray[np.float64]:
     if OUTLIERS in state.manifest.models:
         return np.asarray(state.table_part(OUTLIERS)["score"], np.float64)
     graph = read_graph(state)
-    known = graph.rows >= 0
-    scores = np.sqrt(2 * np.where(known, graph.distances, 0)).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
-    return np.where(known.any(axis=1), scores, np.median(scores))
+    lengths, known = graph.distances, np.count_nonzero(graph.rows >= 0, axis=1)
+    lengths[graph.rows < 0] = 0
+    scores = np.sqrt(2) * np.sqrt(lengths, out=lengths).sum(axis=1) / np.maximum(known, 1)
+    return np.where(known > 0, scores, np.median(scores))
 
 
 def _reason(image: Mapping[str, Any], score: float, usual: Mapping[str, Any]) -> str:

@@ -62,7 +62,8 @@ class State:
         """Some stored columns of every indexed image, in order, with `place`."""
         if missing := [name for name in columns if name not in self._columns]:
             read = gather_rows(self.store, self.segments, missing)
-            self._columns |= {name: read[name] for name in missing}
+            for name in missing:  # In one piece, which `take` needs. Each column's parts are freed as it is joined.
+                self._columns[name], read = pa.chunked_array([read[name].combine_chunks()]), read.drop_columns(name)
         return pa.table({name: self._columns[name] for name in columns} | {"place": self.places})
 
     def names_at(self, places: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[str]]:
