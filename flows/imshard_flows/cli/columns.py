@@ -19,8 +19,9 @@ def json_lines(table: pa.Table, cell: Cell) -> str:
     pieces: list[Any] = []
     for name in table.column_names:
         column = table[name].combine_chunks()
-        if pa.types.is_floating(column.type):  # Few are alike, and Arrow writes them as JSON does.
-            texts = pc.if_else(pc.is_finite(column), column.cast(pa.string()), None).fill_null("null")
+        if pa.types.is_floating(column.type):  # Few are alike, so Arrow writes them. A whole one keeps its point.
+            texts = pc.replace_substring_regex(column.cast(pa.string()), r"^-?\d+$", r"\0.0")
+            texts = pc.if_else(pc.is_finite(column), texts, None).fill_null("null")
         else:
             texts = _texts(name, column, cell)
         pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", texts]
