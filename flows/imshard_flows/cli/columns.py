@@ -34,7 +34,8 @@ def aligned_lines(table: pa.Table, cell: Cell, *, header: bool = True) -> str:
     for field in table.schema:
         column = table[field.name].combine_chunks()
         if pa.types.is_floating(field.type):  # Three decimals are shown, which leaves few distinct values.
-            column = pc.if_else(pc.less(pc.abs(column), 0.001), column, pc.round(column, 3))
+            usual = pc.and_(pc.greater_equal(pc.abs(column), 0.001), pc.less(pc.abs(column), 1000))
+            column = pc.coalesce(pc.round(pc.if_else(usual, column, None), 3), column)
         texts = pa.concat_arrays([pa.array([field.name] * header, pa.string()), _texts(field.name, column, cell)])
         is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         padded.append((pc.utf8_lpad if is_number else pc.utf8_rpad)(texts, pc.max(pc.utf8_length(texts)).as_py()))
