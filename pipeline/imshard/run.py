@@ -135,8 +135,9 @@ def _run(
                 return estimate(job, draft) if request.dry_run else _run_stages(stages, job, draft, wrap)
             except Overtaken:
                 base = latest_snapshot(files)
-                is_akin = base and base.action in ("index", "train") and base.config == resolved.recorded()
-                if attempt == _ATTEMPTS or not (base and is_akin):
+                if attempt == _ATTEMPTS or base is None:
+                    raise
+                if base.action not in ("index", "train") or base.config != resolved.recorded():
                     raise
                 log.info("Another run published snapshot %d first. Building on it.", base.number)
     raise AssertionError("unreachable")

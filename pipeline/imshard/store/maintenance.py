@@ -133,7 +133,7 @@ def _damaged(store: Store, files: Iterable[File]) -> list[str]:
 
 def _mended(store: Store, generation: int, segment: Segment, damaged: Container[str]) -> Segment:
     """The segment with both copies of its rows written again, if just one of them is damaged."""
-    whole = [file for file in (segment.rows, segment.spare) if file and file.name not in damaged]
+    whole = [file for file in (segment.rows, segment.spare) if file.name not in damaged]
     if len(whole) != 1:
         return segment
     return write_rows(store, store.new_folder("segments", generation), store.read_table(whole[0]), segment)

@@ -95,7 +95,7 @@ class Segment(Record):
 
     number: int
     rows: File
-    spare: File | None = None
+    spare: File
     """A second copy of `rows`, in another folder: ids, and so labels, could not be worked out again."""
     slots: int
     indexed: int
