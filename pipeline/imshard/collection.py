@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from imshard.errors import UsageError
 from imshard.reader import predictions
+from imshard.reader.class_names import given_names
 from imshard.reader.clusters import cluster_table
 from imshard.reader.outliers import outlier_table
-from imshard.reader.state import State
+from imshard.reader.state import State, Stored
 from imshard.reader.status import status
 from imshard.reader.tables import Images, error_table
-from imshard.store.annotations import annotate
+from imshard.store.annotations import LABEL, say
 from imshard.store.files import Store
 from imshard.store.rows import THUMBNAILS, VECTORS
 from imshard.store.selection import blocks_of
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
 
     from imshard.reader.pictures import Pictures
     from imshard.reader.queries import Embedder, ImageLike
-
-Stored = int | str | os.PathLike[str]
-"""A stored image's id or path."""
 
 _ROWS_A_CHUNK = 1 << 16
 _PREDICTED = ("id", "path", *predictions.DECISIONS.names)
@@ -152,13 +150,15 @@ class Collection:
         """Remember that `image` is not a duplicate of any of the others."""
         from imshard.reader.duplicates import mark_distinct
 
-        mark_distinct(self._state, np.array([self._state.require(each) for each in (image, *others)]))
+        mark_distinct(self._state, self._state.require_all([image, *others]))
         self._forget_annotations()
 
-    def label(self, labels: Mapping[Stored, str]) -> None:
-        """Give labels to stored images. They are kept by id, outside snapshots."""
-        ids, _ = self._state.names_at(np.array([self._state.require(image) for image in labels], np.int64))
-        annotate(self._state.store, "labels", pa.table({"id": ids, "label": pa.array(labels.values(), pa.string())}))
+    def label(self, labels: Mapping[Stored, str | None]) -> None:
+        """Give labels to stored images, or take them back with None or "". They are kept by id, outside snapshots."""
+        if not hasattr(labels, "values"):
+            raise UsageError(f"Give labels as {{image: label}}, not as a {type(labels).__name__}.")
+        names, (ids, _) = given_names(labels.values()), self._state.names_at(self._state.require_all(labels))
+        say(self._state.store, LABEL, pa.table({"id": ids, "value": names}))
         self._forget_annotations()
 
     def outliers(self, count: int = 20) -> pa.Table:

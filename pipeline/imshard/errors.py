@@ -30,6 +30,11 @@ class ModelError(ImshardError):
 class StoreError(ImshardError):
     """The store is absent, damaged, unreachable or cannot be written."""
 
+    @property
+    def unreachable(self) -> bool:
+        """Whether the disk or the network failed, which says nothing of the store's files."""
+        return isinstance(self.__cause__, OSError)
+
 
 class RunError(ImshardError):
     """A run failed or was refused. The store is as it was."""

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imshard.collection import Collection, Stored
+from imshard.collection import Collection
 from imshard.errors import ImshardError, UsageError
 from imshard.reader.catalogue import Catalogue, Filter
 from imshard.reader.pictures import thumbnail_of_file
+from imshard.reader.state import Stored
 from imshard.reader.status import HISTORY
-from imshard.store.annotations import annotation_files
+from imshard.store.annotations import list_entries
 from imshard.store.rows import CLUSTERS, THUMBNAILS
 from imshard.store.snapshots import latest_snapshot, read_snapshot
 
@@ -56,7 +57,7 @@ class Gallery(Collection):
     def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
         super().__init__(store, snapshot=snapshot)
         self._annotating = Lock()
-        self._annotations = annotation_files(self._state.store)
+        self._annotations = list_entries(self._state.store)
         self._lasting: dict[Any, Any] = {}
         self._until_annotated: dict[Any, Any] = {}
 
@@ -109,7 +110,7 @@ class Gallery(Collection):
 
     def thumbnails(self, ids: Sequence[int]) -> list[bytes | None]:
         """A small JPEG for each id, or None if the store has none. Each segment is read once."""
-        return self._pictures.thumbnails(self._places(ids))
+        return self._pictures.thumbnails(self._state.require_all(ids))
 
     def original(self, image: Stored) -> bytes:
         """The bytes of an image's file. Raises ImageError if it has gone or changed since it was indexed."""
@@ -163,12 +164,12 @@ class Gallery(Collection):
 
     def take_up_annotations(self) -> None:
         """Read labels and reviews again if any process has saved some since they were last read."""
-        if annotation_files(self._state.store) != self._annotations:
+        if list_entries(self._state.store) != self._annotations:
             self._forget_annotations()
 
     def _forget_annotations(self) -> None:
         with self._annotating:
-            self._annotations = annotation_files(self._state.store)
+            self._annotations = list_entries(self._state.store)
             self._images.forget_labels()
             self._catalogue.relabel(self._images.table(["label"])["label"])
             self._allowed.cache_clear()
@@ -179,11 +180,8 @@ class Gallery(Collection):
         clusters = self._state.manifest.models.get(CLUSTERS)
         return Catalogue(self._images, clusters.facts["map_side"] if clusters else 1)
 
-    def _places(self, images: Sequence[Stored]) -> NDArray[np.int64]:
-        return np.array([self._state.require(image) for image in images], np.int64)
-
     def _rows(self, images: Sequence[Stored]) -> NDArray[np.intp]:
-        return self._catalogue.places.searchsorted(self._places(images))
+        return self._catalogue.places.searchsorted(self._state.require_all(images))
 
     def _restrict(self, condition: str | Filter) -> Any:
         if isinstance(condition, str):

@@ -19,7 +19,7 @@ from imshard.stages.estimate import estimate
 from imshard.stages.extract import extract
 from imshard.stages.index import index as build_index
 from imshard.stages.job import Draft, Job, Request
-from imshard.stages.labels import read_labels
+from imshard.stages.label_files import read_labels
 from imshard.stages.link import link
 from imshard.stages.project import project
 from imshard.stages.publish import Overtaken, publish

@@ -40,6 +40,8 @@ def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.
     if repeated := [name for name in table.column_names if table.column_names.count(name) > 1]:
         raise UsageError(f"{location} has more than one column named '{repeated[0]}'. Rename or remove one.")
     for name in required:
+        if pa.types.is_nested(kind := table[name].type):
+            raise UsageError(f"The '{name}' column of {location} holds {kind}, where each row needs one piece of text.")
         table = table.set_column(table.column_names.index(name), name, table[name].cast(pa.large_string()))
     return table
 

@@ -10,7 +10,7 @@ from imshard.reader.graph import read_graph
 from imshard.reader.state import State
 from imshard.retrieval.groups import COLUMNS, NO_PAIRS, find_groups
 from imshard.retrieval.stars import Pairs
-from imshard.store.annotations import annotate, read_annotations
+from imshard.store.annotations import DISTINCT, read_log, say
 from imshard.store.files import Store
 from imshard.store.records import Manifest
 from imshard.store.rows import PAIRS, SKETCHES, content_keys, gather_rows
@@ -86,7 +86,8 @@ def duplicate_table(state: State, similar: float | None) -> pa.Table:
         graph = read_graph(state)
         rows, columns = np.nonzero(graph.distances <= 1 - similar)
         near = images["id"].to_numpy()[np.column_stack([rows, graph.rows[rows, columns]])]
-    return find_groups(images, copies, apart=pairs_in(read_annotations(state.store, "distinct")), similar=near)
+    apart = read_log(state.store, DISTINCT).select(["id", "other"]).rename_columns(["first", "second"])
+    return find_groups(images, copies, apart=pairs_in(apart), similar=near)
 
 
 def crossing(groups: pa.Table, inside: pa.ChunkedArray) -> pa.Table:
@@ -101,4 +102,4 @@ def mark_distinct(state: State, places: NDArray[np.int64]) -> None:
     first, *others = state.names_at(places)[0]
     if first in others or not others:
         raise UsageError("Name two different images.")
-    annotate(state.store, "distinct", pa.table({"first": [first] * len(others), "second": others}))
+    say(state.store, DISTINCT, pa.table({"id": [first] * len(others), "other": others}))

@@ -1,7 +1,7 @@
 """One snapshot, opened. Whatever is read from it is kept, since a snapshot never changes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,9 @@ from imshard.store.selection import Selection, live_places
 
 if TYPE_CHECKING:
     from imshard.reader.index import StoredIndex
+
+Stored = int | str | os.PathLike[str]
+"""A stored image's id or path."""
 
 _CACHED_SEGMENTS = 2048
 
@@ -89,7 +92,7 @@ class State:
         order = np.argsort(ids)
         return ids[order], self.places[order]
 
-    def find(self, image: int | str | os.PathLike[str]) -> int | None:
+    def find(self, image: Stored) -> int | None:
         """The place of a stored image, given its id or its path."""
         if isinstance(image, int | np.integer):
             ids, places = self._by_id
@@ -98,13 +101,30 @@ class State:
         position = pc.index(self.rows(["path"])["path"], absolute(image)).as_py()
         return None if position < 0 else int(self.places[position])
 
-    def require(self, image: int | str | os.PathLike[str]) -> int:
+    def require(self, image: Stored) -> int:
         """Like `find`, also for an id written as text, and with an error for an image that is not stored."""
         place = self.find(int(image)) if isinstance(image, str) and image.isascii() and image.isdigit() else None
         place = self.find(image) if place is None else place
         if place is None:
             raise UsageError(f"{image} is not the path or id of an image in this store.")
         return place
+
+    def require_all(self, images: Iterable[Stored]) -> NDArray[np.int64]:
+        """`require` for many images, with one pass over the paths for them all."""
+        images = list(images)
+        paths = [
+            absolute(each) if isinstance(each, str | os.PathLike) and not str(each).isdigit() else None
+            for each in images
+        ]
+        known: dict[str | None, int] = {}
+        if any(paths):
+            rows = self.rows(["path"])
+            rows = rows.filter(pc.is_in(rows["path"], pa.array(paths, pa.large_string())))
+            known = dict(zip(rows["path"].to_pylist(), rows["place"].to_pylist(), strict=True))
+        places = (
+            known[path] if path in known else self.require(each) for each, path in zip(images, paths, strict=True)
+        )
+        return np.fromiter(places, np.int64)
 
     def array_part(self, name: str) -> NDArray[Any]:
         """One of the segments' arrays, with a row for each indexed image in order."""

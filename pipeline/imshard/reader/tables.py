@@ -6,6 +6,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from imshard.reader.class_names import unless_blank
 from imshard.reader.predictions import PREDICTIONS
 from imshard.reader.state import State
 from imshard.store.annotations import labels_of
@@ -48,7 +49,7 @@ class Images:
     def _make(self, name: str) -> pa.ChunkedArray:
         state = self._state
         if name == "label":
-            return pc.coalesce(labels_of(state.store, self._column("id")), *self._source_labels)
+            return pc.coalesce(*map(unless_blank, [labels_of(state.store, self._column("id")), *self._source_labels]))
         if name == "folder":
             return pc.list_element(pc.split_pattern(self._column("path"), "/", max_splits=1, reverse=True), 0)
         if name == "source":

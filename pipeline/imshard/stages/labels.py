@@ -1,116 +1,89 @@
-"""Import a file of labels into the store's annotations, where they follow each image's id."""
+"""Bring a label file into the log. Only what has changed in it applies, so that later corrections stay."""
 
 import logging
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from imshard.errors import UsageError
-from imshard.images.user_tables import read_user_table
-from imshard.locations import absolute, parent
+from imshard.locations import absolute
 from imshard.reader.state import State
 from imshard.reader.tables import Images
 from imshard.stages.job import Job
-from imshard.store.annotations import annotate, labels_of
-from imshard.store.files import Store
+from imshard.stages.label_files import find_images, read_labels, refuse_conflicts
+from imshard.store.annotations import LABEL, PERSON, STATEMENTS, latest, read_log
 from imshard.store.records import Manifest
-from imshard.store.rows import gather_rows
+from imshard.store.rows import gather_rows, text_keys
 
 log = logging.getLogger(__name__)
 
-_NOT_PLAIN = r"^~|//|/$|(^|/)\.\.?(/|$)"
-"""Paths that joining to a folder does not make absolute and normal."""
+Mask = NDArray[np.bool_]
 
 
-def read_labels(file: str, retries: int) -> pa.Table:
-    """The rows that have both a `path` and a `label`."""
-    location = absolute(file)
-    try:
-        table = read_user_table(location, ["path", "label"], retries).select(["path", "label"]).drop_null()
-    except OSError as error:
-        raise UsageError(
-            f"Cannot read the labels in {location}: {error.strerror or error}. Give 'folders', or a table's path."
-        ) from None
-    # Names that look the same must be one class.
-    labels = pc.replace_substring(pc.utf8_normalize(table["label"], "NFC"), "\N{NO-BREAK SPACE}", " ")
-    table = table.set_column(1, "label", labels)
-    _refuse_conflicts(table, "path", location)
-    return table
+def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Table:
+    """The statements that this run's label file adds to the log."""
+    if not job.config.label_file:
+        return STATEMENTS.empty_table()
+    location = absolute(job.config.label_file)
+    table, images = (
+        read_labels(location, job.config.limits.retries),
+        gather_rows(job.store, manifest.segments, ["id", "path"]),
+    )
+    named = images.take(find_images(table["path"].combine_chunks(), images["path"], location, manifest.sources))
+    table = table.append_column("id", named["id"])
+    refuse_conflicts(table, "id", location)
+    rows = pa.table(
+        {"id": named["id"], "value": table["label"], "row": text_keys(table["path"]), "other": text_keys(named["path"])}
+    )
+    changed, applies, overruled = _judge(rows, read_log(job.store, LABEL), location, images["id"])
+    remarks = {
+        "match no indexed image": pc.is_null(rows["id"]),
+        "repeat a label that has since been corrected": overruled,
+    }
+    for remark, which in remarks.items() if warn else ():
+        if len(paths := table["path"].filter(which)):
+            examples = ", ".join(paths[:3].to_pylist())
+            log.warning("%d of the %d rows of %s %s, such as %s.", len(paths), len(table), location, remark, examples)
+    for name, column in (("kind", pa.repeat(LABEL, len(rows))), ("author", pa.repeat(location, len(rows)))):
+        rows = rows.append_column(name, column)
+    return rows.append_column("applies", pa.array(applies)).filter(changed | applies)
 
 
-def match_labels(store: Store, manifest: Manifest, file: str, retries: int, *, warn: bool = True) -> pa.Table:
-    """The `id` and `label` of each image whose label the file changes.
-
-    A relative path may start from the file's folder, from a source, or from the working folder.
-    """
-    table, location = read_labels(file, retries), absolute(file)
-    images = gather_rows(store, manifest.segments, ["id", "path"])
-    roots = [root for source in manifest.sources for root in (source.location, parent(source.location))]
-    positions = pa.chunked_array([pa.nulls(len(table), pa.int32())])
-    spellings = _spellings(table["path"].combine_chunks())
-    for base in dict.fromkeys([parent(location), *roots, absolute(".")]):
-        for paths in spellings:
-            if positions.null_count:
-                positions = pc.coalesce(positions, pc.index_in(_from_base(paths, base), images["path"]))
-    if positions.null_count and warn:
-        examples = ", ".join(table["path"].filter(pc.is_null(positions))[:3].to_pylist())
-        log.warning(
-            "%d of the %d rows of %s match no indexed image, such as %s.",
-            positions.null_count,
-            len(table),
-            location,
-            examples,
-        )
-    matched = table.append_column("id", images["id"].take(positions)).drop_null()
-    _refuse_conflicts(matched, "id", location)
-    labels = matched["label"].cast(pa.string())
-    differs = pc.not_equal(labels, labels_of(store, matched["id"])).fill_null(True)
-    return pa.table({"id": matched["id"], "label": labels}).filter(differs)
+def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
+    """Which rows are new or edited, which apply, and which new ones are overruled by a correction."""
+    own = history.filter(pc.equal(history["author"], author))
+    before, of_image = latest(own, "row", rows["row"]), latest(own, "id", rows["id"])
+    last_word = latest(history.filter(history["applies"]), "id", rows["id"])
+    new, edited = _holds(pc.is_null(before["value"])), _holds(pc.not_equal(before["value"], rows["value"]))
+    # An old row may come to name another image: one that was away, or a new picture under the old name.
+    waiting = ~_holds(pc.not_equal(before["other"], rows["other"])) & ~_holds(
+        pc.less_equal(before["order"], last_word["order"])
+    )
+    named, repeated = _holds(pc.is_valid(rows["id"])), _holds(pc.equal(of_image["value"], rows["value"]))
+    differs = _holds(pc.not_equal(last_word["value"].fill_null(""), rows["value"])) & _holds(last_word["applies"])
+    if (doubted := differs & waiting & _holds(pc.is_null(of_image["value"]))).any():
+        repeated |= doubted & _copied(rows, history, stored)
+    return new | edited, named & (edited | (waiting & ~repeated)), new & repeated & differs
 
 
-def labelled_images(job: Job, manifest: Manifest) -> pa.Table:
-    """The rows of `images_with_labels` that have one."""
-    return images_with_labels(job, manifest).drop_null()
+def _copied(rows: pa.Table, history: pa.Table, stored: pa.ChunkedArray) -> Mask:
+    """The rows that this file has from an earlier one, most of whose labels it repeats: it is that one, renamed."""
+    said = history.filter(pc.and_(pc.not_equal(history["author"], PERSON), pc.is_in(history["id"], stored)))
+    said = said.group_by(["author", "id"], use_threads=False).aggregate([("value", "last")])
+    agrees = _holds(pc.equal(said["value_last"], latest(rows, "id", said["id"])["value"]))
+    authors = np.asarray(pc.index_in(said["author"], pc.unique(said["author"])))
+    is_earlier = 2 * np.bincount(authors, agrees) > np.bincount(authors)
+    return _holds(pc.is_in(rows["id"], said["id"].filter(agrees & is_earlier[authors])))
+
+
+def _holds(condition: pa.ChunkedArray) -> Mask:
+    return np.array(condition.fill_null(False), bool)
 
 
 def images_with_labels(job: Job, manifest: Manifest) -> pa.Table:
     """`id`, `place` and `label` of each image, in order, as they will be once this run is published."""
-    config = job.config
-    images = Images(State(job.store, manifest, config.recorded())).table(["id", "label"])
-    if config.label_file:
-        given = match_labels(job.store, manifest, config.label_file, config.limits.retries, warn=False)
-        labels = pc.coalesce(given["label"].take(pc.index_in(images["id"], given["id"])), images["label"])
-        images = images.drop_columns("label").append_column("label", labels)
-    return images
-
-
-def save_labels(store: Store, labels: pa.Table) -> None:
-    if len(labels):
-        annotate(store, "labels", labels)
-
-
-def _spellings(paths: pa.Array) -> list[pa.Array]:
-    """The paths as written, then as another system would write their separators and accents."""
-    slashed, spellings = pc.replace_substring(paths, "\\", "/"), [paths]
-    for spelling in (slashed, pc.utf8_normalize(slashed, "NFC"), pc.utf8_normalize(slashed, "NFD")):
-        if spelling not in spellings:
-            spellings.append(spelling)
-    return spellings
-
-
-def _from_base(paths: pa.Array, base: str) -> pa.Array:
-    """`absolute` for a column of paths. Only the unusual ones pass through Python."""
-    folder, separator = (pa.scalar(text, paths.type) for text in (base.rstrip("/"), "/"))
-    joined = pc.if_else(pc.starts_with(paths, "/"), paths, pc.binary_join_element_wise(folder, paths, separator))
-    odd = np.asarray(pc.match_substring_regex(paths, _NOT_PLAIN)) | base.startswith("file://")
-    resolved = pa.array((absolute(path.as_py(), base) for path in paths.filter(odd)), paths.type)
-    return pc.replace_with_mask(joined, odd, resolved)
-
-
-def _refuse_conflicts(table: pa.Table, key: str, location: str) -> None:
-    first = table["label"].take(pc.index_in(table[key], table[key]))
-    if (row := pc.index(pc.not_equal(first, table["label"]), True).as_py()) >= 0:
-        raise UsageError(
-            f"{location} labels {table['path'][row]} both '{first[row]}' and '{table['label'][row]}'. Keep one of them."
-        )
+    images = Images(State(job.store, manifest, job.config.recorded())).table(["id", "label"])
+    changes = label_changes(job, manifest)
+    given = latest(changes.filter(changes["applies"]), "id", images["id"])["value"]
+    return images.drop_columns("label").append_column("label", pc.coalesce(given, images["label"]))

@@ -1,11 +1,11 @@
-"""Publish: make the draft the store's newest snapshot, unless it changes nothing."""
+"""Publish: make the draft the store's newest snapshot, unless it changes nothing. Its labels appear with it."""
 
 import time
 
 from imshard.errors import RunError
 from imshard.stages.job import Draft, Job
-from imshard.stages.labels import match_labels, save_labels
-from imshard.store import snapshots
+from imshard.stages.labels import label_changes
+from imshard.store import annotations, snapshots
 from imshard.store.records import Manifest
 
 
@@ -14,24 +14,23 @@ class Overtaken(RunError):
 
 
 def publish(job: Job, draft: Draft) -> Draft:
-    store, base, config = job.store, job.base, job.config
-    labels = (
-        match_labels(store, draft.manifest, config.label_file, config.limits.retries) if config.label_file else None
-    )
+    store, base, config = job.store, job.base, job.config.recorded()
+    # Taken before the log is read, so that whatever a person says meanwhile comes after the file's rows.
+    order = annotations.next_order(store) if job.config.label_file else 0
+    labels = label_changes(job, draft.manifest, warn=True)
     summary = draft.summary.replace(seconds=round(time.monotonic() - job.started, 2))
-    if base and base.config == config.recorded() and _same(snapshots.read_manifest(store, base), draft.manifest):
-        summary = snapshots.totalled(summary, draft.manifest).replace(snapshot=base.number)
-    else:
-        number = base.number + 1 if base else 1
-        snapshot = snapshots.publish(
-            store, number, draft.manifest, action=job.request.action, config=config.recorded(), summary=summary
-        )
-        if snapshot is None:
-            raise Overtaken(f"Another run published snapshot {number} first. Nothing was lost; run this one again.")
-        summary = snapshot.summary
-    if labels is not None:
-        save_labels(store, labels)
-    return draft.replace(summary=summary)
+    if base and base.config == config and _same(snapshots.read_manifest(store, base), draft.manifest):
+        if len(labels):
+            annotations.append(store, labels, order)
+        return draft.replace(summary=snapshots.totalled(summary, draft.manifest).replace(snapshot=base.number))
+    number = base.number + 1 if base else 1
+    entry = annotations.append(store, labels, order, snapshot=number).name if len(labels) else None
+    snapshot = snapshots.publish(
+        store, number, draft.manifest, action=job.request.action, config=config, summary=summary, labels=entry
+    )
+    if snapshot is None:
+        raise Overtaken(f"Another run published snapshot {number} first. Nothing was lost; run this one again.")
+    return draft.replace(summary=snapshot.summary)
 
 
 def _same(stored: Manifest, draft: Manifest) -> bool:

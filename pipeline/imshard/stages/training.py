@@ -14,7 +14,7 @@ from imshard.reader.duplicates import duplicate_table
 from imshard.reader.predictions import input_names
 from imshard.reader.state import State
 from imshard.stages.job import Job, lacking
-from imshard.stages.labels import labelled_images
+from imshard.stages.labels import images_with_labels
 from imshard.store.records import File, Manifest, Model, fingerprint
 from imshard.store.rows import PAIRS, content_keys, gather_rows
 from imshard.store.selection import blocks_of
@@ -39,7 +39,7 @@ class TrainingSet:
 
 
 def training_set(job: Job, manifest: Manifest) -> TrainingSet:
-    images = labelled_images(job, manifest)
+    images = images_with_labels(job, manifest).drop_null()
     classes = pc.unique(images["label"]).sort()
     if not len(classes):
         found = f"No row of {job.config.label_file} names an indexed image" if job.config.label_file else ""

@@ -19,6 +19,8 @@ from imshard.locations import absolute, is_remote, to_native
 from imshard.store.objects import Chunks, LocalObjects, open_objects
 from imshard.store.records import Array, File, fingerprint
 
+_REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value")
+
 
 class Store:
     """The files at one location. With `cached`, those of a remote store are kept on the local disk."""
@@ -149,7 +151,7 @@ class Store:
 
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    repetitive = [field.name for field in table.schema if field.name in ("container", "status", "reason", "format")]
+    repetitive = [field.name for field in table.schema if field.name in _REPETITIVE]
     pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive, write_statistics=False)
     return bytes(sink.getvalue())
 

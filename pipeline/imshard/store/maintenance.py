@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError
-from imshard.store.annotations import annotation_files
+from imshard.store.annotations import counted_entries
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease, read_leases
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
@@ -39,7 +39,7 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         manifest = read_manifest(store, snapshot)
     except StoreError as error:
         raise StoreError(f"{str(error).partition('. Restore')[0]}. Restore it, or run `imshard rollback`.") from None
-    files = [snapshot.manifest, *manifest.files(), *annotation_files(store)]
+    files = [snapshot.manifest, *manifest.files(), *(entry.file for entry in counted_entries(store))]
     damaged = _damaged(store, files)
     report = Checked(snapshot.number, len(files), sum(file.size for file in files), damaged)
     if not (repair and damaged):
@@ -109,7 +109,7 @@ def _names_in_use(store: Store, oldest_needed: int, cutoff: float) -> set[str]:
             names.update(file.name for file in [snapshot.manifest, *read_manifest(store, snapshot).files()])
         except StoreError as error:
             # An older snapshot that is damaged, or that an earlier gc emptied, can no longer be opened.
-            if number == numbers[-1] or isinstance(error.__cause__, OSError):
+            if number == numbers[-1] or error.unreachable:
                 raise
             continue
         if number <= oldest_needed and snapshot.created <= cutoff:
@@ -122,7 +122,7 @@ def _damaged(store: Store, files: Iterable[File]) -> list[str]:
         try:
             store.verify(file)
         except StoreError as error:
-            if isinstance(error.__cause__, OSError):  # A store that cannot be reached is not a damaged one.
+            if error.unreachable:  # A store that cannot be reached is not a damaged one.
                 raise
             return file.name
         return None

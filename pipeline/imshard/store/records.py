@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Record(BaseModel):
@@ -205,3 +205,5 @@ class Snapshot(Record):
     config: dict[str, Any]
     summary: Summary
     manifest: File
+    labels: str | None = None
+    """The entry of the annotation log that this snapshot makes count."""

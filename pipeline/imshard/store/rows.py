@@ -56,6 +56,15 @@ def first_id(path: str, digest: bytes) -> int:
     return xxhash.xxh3_64_intdigest(path.encode() + digest) >> 1
 
 
+def text_keys(texts: pa.ChunkedArray) -> pa.Array:
+    """A 63-bit hash of each text, for records that must outlive a path without holding it."""
+    keys = (
+        None if text is None else xxhash.xxh3_64_intdigest(text) >> 1
+        for text in texts.cast(pa.large_binary()).to_pylist()
+    )
+    return pa.array(keys, pa.int64(), size=len(texts))
+
+
 def place_of(segment: int, slots: NDArray[Any]) -> NDArray[np.int64]:
     """A place is a segment's number and a slot in one integer. Its features never change."""
     return (np.int64(segment) << _SLOT_BITS) | slots.astype(np.int64)

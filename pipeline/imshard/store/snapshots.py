@@ -59,7 +59,14 @@ def read_manifest(store: Store, snapshot: Snapshot) -> Manifest:
 
 
 def publish(
-    store: Store, number: int, manifest: Manifest, *, action: str, config: dict[str, Any], summary: Summary
+    store: Store,
+    number: int,
+    manifest: Manifest,
+    *,
+    action: str,
+    config: dict[str, Any],
+    summary: Summary,
+    labels: str | None = None,
 ) -> Snapshot | None:
     """Make `manifest` the state of the store, or return None if another writer took that number first."""
     content = manifest.model_dump_json().encode()
@@ -68,6 +75,7 @@ def publish(
         created=time.time(),
         action=action,
         config=config,
+        labels=labels,
         summary=totalled(summary, manifest).replace(snapshot=number),
         manifest=store.write(f"{store.new_folder('tables', number)}/manifest.json", [content]),
     )

@@ -143,7 +143,7 @@ def suggestions(gallery: Current, count: Count = 24) -> Values:
 
 @router.post("/labels")
 def label(follower: Following, given: messages.Labels) -> Values:
-    """Save labels. The body is `{"labels": {ID: LABEL}}`."""
+    """Save labels. The body is `{"labels": {ID: LABEL}}`. A label of null or "" is taken back."""
     with follower.held() as gallery:
         gallery.label({_stored(gallery, image): text for image, text in given.labels.items()})
     return {"saved": len(given.labels)}

@@ -8,7 +8,7 @@ from imshard.gallery import Filter
 
 Id = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,19}$")]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
-Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
 
 
 class Strict(BaseModel):
@@ -47,7 +47,7 @@ class SearchingById(Searching):
 
 
 class Labels(Strict):
-    labels: dict[Id, Label] = Field(min_length=1, max_length=10_000)
+    labels: dict[Id, Label | None] = Field(min_length=1, max_length=10_000)
 
 
 class Distinct(Strict):
