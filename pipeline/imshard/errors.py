@@ -30,10 +30,15 @@ class ModelError(ImshardError):
 class StoreError(ImshardError):
     """The store is absent, damaged, unreachable or cannot be written."""
 
-    @property
-    def unreachable(self) -> bool:
-        """Whether the disk or the network failed, which says nothing of the store's files."""
-        return isinstance(self.__cause__, OSError)
+
+class unless_damaged:
+    """Leave the block early if a stored file is damaged or gone. A store that cannot be reached is still an error."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        return isinstance(error, StoreError) and not isinstance(error.__cause__, OSError)
 
 
 class RunError(ImshardError):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from skimage import data
 
-from imshard.features.quality import QUALITY, measure_quality
+from imshard.features.quality import measure_quality
 from imshard.images.decode import resize
+from imshard.store.rows import QUALITY
 
 FAULTS = {
     "blur": lambda pixels, amount: cv2.GaussianBlur(pixels, (0, 0), 0.7 * amount),

@@ -6,8 +6,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-QUALITY = ("blur", "darkness", "glare", "emptiness")
-
 _ROWS = 32
 _REACH = 4
 """Pixels over which a sharp edge has finished changing and a blurred one has not."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 import cv2
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -42,7 +43,8 @@ class Picture:
     """One image, decoded at the smallest scale that serves each view asked of it.
 
     `width` and `height` are those of the upright picture at full size. Animations and documents give
-    their first frame. Anything that cannot be decoded raises ImageError.
+    their first frame. Anything that cannot be decoded raises ImageError. `pixel_key` is a hash of the picture that
+    no edit of its metadata changes.
     """
 
     def __init__(self, content: bytes | Image.Image, *, max_pixels: int = MAX_PIXELS) -> None:
@@ -50,7 +52,7 @@ class Picture:
         self._max_pixels = max_pixels
         self._decoded: dict[int, Pixels] = {}
         self._views: dict[tuple[int, bool, str], Pixels] = {}
-        self.width = self.height = 0
+        self.width = self.height = self.pixel_key = 0
         self.format = ""
         self.pixels()
 
@@ -100,7 +102,7 @@ class Picture:
         return self._decode(side)
 
     def _read(self, side: int) -> Pixels:
-        image = _open(self._content, self._max_pixels) if isinstance(self._content, bytes) else self._content
+        image = opened = _open(self._content, self._max_pixels) if isinstance(self._content, bytes) else self._content
         width, height = image.size
         if width * height > self._max_pixels:
             raise self._too_large(f"{width} x {height}")
@@ -113,10 +115,14 @@ class Picture:
             width, height = height, width
         orientation = _orientation(image)
         image = to_display(image, reduce_by=max(1, min(image.size) // (2 * side)))
-        if orientation in _UPRIGHT:
-            image = image.transpose(_UPRIGHT[orientation])
         self.width, self.height = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
-        return np.asarray(image)
+        unturned = np.asarray(image)
+        pixels = np.asarray(image.transpose(_UPRIGHT[orientation])) if orientation in _UPRIGHT else unturned
+        if not self.pixel_key and isinstance(self._content, bytes):
+            # Files that share only their first frame are different pictures. A JPEG's other frames are previews.
+            shown = unturned.data if self.format == "jpeg" or _is_still(opened) else self._content
+            self.pixel_key = xxhash.xxh3_64_intdigest(shown, seed=width << 32 | height) >> 1
+        return pixels
 
     def _cheapest(self, image: Image.Image, content: bytes, side: int) -> Image.Image:
         """The way to this picture that costs least and keeps both its sides at least `side`."""
@@ -195,6 +201,13 @@ def _orientation(image: Image.Image) -> int:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Viewers show a photograph whose EXIF block is damaged.
         return 1
+
+
+def _is_still(image: Image.Image) -> bool:
+    try:
+        return not getattr(image, "is_animated", False)
+    except Exception:  # A damaged second frame does not spoil the first.
+        return False
 
 
 def _explain(error: Exception, content: bytes | Image.Image) -> str:

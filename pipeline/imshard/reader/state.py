@@ -50,7 +50,7 @@ class State:
 
     def has(self, part: str) -> bool:
         """Whether there are images, and all have an array or a table of this name."""
-        return bool(self.segments) and all(part in each.arrays or part in each.tables for each in self.segments)
+        return bool(self.segments) and all(each.has(part) for each in self.segments)
 
     def require_part(self, name: str) -> None:
         if not self.has(name):

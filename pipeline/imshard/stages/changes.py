@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imshard.images.listing import UNKNOWN_SIZE
+from imshard.images.listing import UNKNOWN_SIZE, with_value
 from imshard.locations import as_file_url
 from imshard.store.rows import INDEXED, SKIPPED, TRANSIENT, WHEREABOUTS, container_numbers, has_status
 
@@ -43,6 +43,8 @@ def compare(listing: pa.Table, stored: pa.Table, renamed: Mask, hasher: Hasher, 
     same[known] = _is_same(listing, known, stored, at[known], retry_failed)
     indexed = has_status(stored, INDEXED)
     settled = _shielded(listing, stored, at)
+    # A failed file that is out of reach tonight loses its stamp, so that it is tried when it is next seen.
+    postponed = np.flatnonzero(settled & ~indexed & ~has_status(stored, SKIPPED) & retry_failed)
     settled[at[same]] = True
     # A file that cannot be examined tonight keeps the row that it has.
     unexamined = known[has_status(listing, "unreadable")[known] & indexed[at[known]]]
@@ -66,7 +68,10 @@ def compare(listing: pa.Table, stored: pa.Table, renamed: Mask, hasher: Hasher, 
     arrivals = (listing if arriving.all() else listing.filter(arriving)).drop_columns("real")
     for name, column in zip(("id", "replaces", "previous"), predecessors.columns, strict=True):
         arrivals = arrivals.append_column(name, column)
-    return Changes(arrivals, _patch(listing, new, stored, old, np.flatnonzero(~settled)), moved, removed)
+    patch = _patch(listing, new, stored, old, np.flatnonzero(~settled))
+    if len(postponed):
+        patch = pa.concat_tables([patch, with_value(stored.select(patch.column_names).take(postponed), "stamp", 0)])
+    return Changes(arrivals, patch, moved, removed)
 
 
 def _by_path(listing: pa.Table, stored: pa.Table) -> Positions:
@@ -144,9 +149,14 @@ def _match_content(
     stored_codes[old] = codes[len(new) :]
     in_place = (at[new] >= 0) & (stored_codes[at[new]] == new_codes)
     touched, old = new[in_place], np.setdiff1d(old, at[new[in_place]])
-    # Among identical files, the first to arrive takes the first to leave, and so on.
-    _, arrived, left = np.intersect1d(_ranked(new_codes[~in_place]), _ranked(stored_codes[old]), return_indices=True)
+    arrived, left = pair_equal(new_codes[~in_place], stored_codes[old])
     return np.concatenate([touched, new[~in_place][arrived]]), np.concatenate([at[touched], old[left]])
+
+
+def pair_equal(first: NDArray[np.int64], second: NDArray[np.int64]) -> tuple[Positions, Positions]:
+    """The positions of equal keys in two arrays. Among several of one key, the first goes with the first, and so on."""
+    codes = np.unique(np.concatenate([first, second]), return_inverse=True)[1]
+    return np.intersect1d(_ranked(codes[: len(first)]), _ranked(codes[len(first) :]), return_indices=True)[1:]
 
 
 def _ranked(codes: Positions) -> Positions:

@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
 from imshard.stages.job import Draft, Job
-from imshard.stages.recipes import is_given
-from imshard.stages.shards import numbered
+from imshard.stages.recipes import Recipe
+from imshard.store.copying import copy_rows
 from imshard.store.files import Store
 from imshard.store.records import Segment
-from imshard.store.rows import CLUSTERS, SKETCHES, THUMBNAILS, write_rows
+from imshard.store.rows import CLUSTERS
 
 SMALL_SEGMENTS = 24
 """So many segments under a quarter of the shard size may gather before they are merged."""
@@ -39,8 +35,8 @@ def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
         if groups[-1] and sum(each.listed for each in groups[-1]) + segment.listed > size:
             groups.append([])
         groups[-1].append(segment)
-    arrays = [each.key for each in manifest.descriptors] + ([] if is_given(manifest.descriptors) else [SKETCHES])
-    merged = job.workers.map(_merge, [(job.store, job.folder("segments"), group, arrays) for group in groups])
+    parts = Recipe.whole(manifest.descriptors, job.config.limits).parts
+    merged = job.workers.map(_merge, [(job.store, job.folder("segments"), group, parts) for group in groups])
     merged = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(merged)]
     kept = tuple(segment for segment in manifest.segments if segment.number not in chosen)
     if fresh:
@@ -48,35 +44,7 @@ def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
     return draft.with_manifest(segments=(*kept, *merged), next_segment=manifest.next_segment + len(merged))
 
 
-def _merge(store: Store, folder: str, segments: Sequence[Segment], arrays: Sequence[str]) -> Segment:
-    tables = [store.read_table(segment.rows) for segment in segments]
-    merged = write_rows(store, folder, numbered(pa.concat_tables(tables)))
-    pieces = [(segment, table["slot"].to_numpy()) for segment, table in zip(segments, tables, strict=True)]
-    like = next((segment for segment in segments if segment.indexed), None)
-    if like is None:
-        return merged
-    values = {}
-    for name in arrays:
-        width, dtype = like.arrays[name].shape[1], like.arrays[name].dtype
-        values[name] = np.concatenate(
-            [
-                store.read_array(segment.arrays[name])[slots]
-                if segment.indexed
-                else np.zeros((len(slots), width), dtype)
-                for segment, slots in pieces
-            ]
-        )
-    merged = merged.replace(arrays=store.write_arrays(folder, values))
+def _merge(store: Store, folder: str, segments: Sequence[Segment], parts: Sequence[str]) -> Segment:
     # Clusters come along so that a refit in the same run can still tell which ids to keep.
-    shared = [name for name in (THUMBNAILS, CLUSTERS) if all(name in each.tables for each in segments if each.indexed)]
-    return merged.replace(
-        tables={name: store.write_table(f"{folder}/{name}", _joined(store, pieces, name, like)) for name in shared}
-    )
-
-
-def _joined(store: Store, pieces: Sequence[tuple[Segment, NDArray[np.int32]]], name: str, like: Segment) -> pa.Table:
-    """The pieces' rows of one table. Slots of a segment with no images are never read, so any row fills them."""
-    return pa.concat_tables(
-        store.read_table((segment if segment.indexed else like).tables[name]).take(slots * bool(segment.indexed))
-        for segment, slots in pieces
-    )
+    pieces = [(segment, store.read_table(segment.rows)) for segment in segments]
+    return copy_rows(store, folder, pieces, [*parts, CLUSTERS])

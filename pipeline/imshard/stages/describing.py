@@ -17,16 +17,17 @@ from imshard.config import Limits
 from imshard.errors import ImageError, RunError
 from imshard.execution.sandbox import Beat
 from imshard.features import Descriptor, create_descriptor
-from imshard.features.quality import QUALITY, measure_quality
+from imshard.features.quality import measure_quality
 from imshard.images.decode import Picture
 from imshard.images.reading import Content, read_members
 from imshard.retrieval.sketch import SKETCH_BYTES, sketch
 from imshard.stages.recipes import Recipe
 from imshard.store.files import Store
 from imshard.store.records import Segment
-from imshard.store.rows import INDEXED, SKETCHES, THUMBNAILS, conform, first_id, write_rows
+from imshard.store.rows import INDEXED, QUALITY, SKETCHES, THUMBNAILS, conform, first_id, write_rows
 
-_MEASURED = ("status", "reason", "id", "digest", "size", "width", "height", "format", *QUALITY)
+_SURVEYED = ("width", "height", "format", "pixels", *QUALITY)
+_MEASURED = ("status", "reason", "id", "digest", "size", *_SURVEYED)
 
 
 @lru_cache(maxsize=32)
@@ -189,8 +190,14 @@ class _Pictures(_Work):
         picture = Picture(content, max_pixels=self._recipe.limits.max_pixels)
         self._inputs.append([descriptor.prepare(picture) for descriptor in self._descriptors.values()])
         if self._recipe.survey:
-            facts = (picture.width, picture.height, picture.format, *measure_quality(picture.pixels()))
-            for name, value in zip(("width", "height", "format", *QUALITY), facts, strict=True):
+            facts = (
+                picture.width,
+                picture.height,
+                picture.format,
+                picture.pixel_key,
+                *measure_quality(picture.pixels()),
+            )
+            for name, value in zip(_SURVEYED, facts, strict=True):
                 self.columns[name][position] = value
             self.thumbnails[position] = picture.thumbnail()
             self.arrays[SKETCHES][position] = np.frombuffer(sketch(picture.pixels()), np.uint8)

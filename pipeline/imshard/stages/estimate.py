@@ -12,10 +12,10 @@ from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.project import refit_reason
 from imshard.stages.recipes import DESCRIBING, Recipe, is_given, pin_descriptors
 from imshard.stages.scan import survey
-from imshard.stages.shards import numbered, pack
+from imshard.stages.shards import pack
 from imshard.store.files import parquet_table
 from imshard.store.records import Summary
-from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, read_rows
+from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, numbered, read_rows
 
 _TRIED = 32
 _LATER_STAGES = 1.3
@@ -46,7 +46,7 @@ def estimate(job: Job, draft: Draft) -> Estimate:
     )
     given = is_given(manifest.descriptors)
     scanned = time.monotonic() - job.started
-    seconds, size = _cost(job, tried, Recipe(manifest.descriptors, job.config.limits, survey=not given))
+    seconds, size = _cost(job, tried, Recipe.whole(manifest.descriptors, job.config.limits))
     work = seconds * decoded * _LATER_STAGES
     counts = _counts_after(job, draft, changes.patch, arrivals)
     refit = refit_reason(job, manifest, len(to_read))

@@ -1,6 +1,7 @@
 """Extract: describe the planned files, bring stored rows up to date, and fill in whatever a segment lacks."""
 
 import logging
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from imshard.stages.compaction import compact
 from imshard.stages.job import Draft, Job, lacking
 from imshard.stages.patching import apply_patch
 from imshard.stages.recipes import DESCRIBING, Recipe, is_given
+from imshard.stages.retiring import retire, succeed
 from imshard.stages.scan import UNREAD
-from imshard.stages.shards import Shard, describe_shards, numbered, spans_of
+from imshard.stages.shards import Shard, describe_shards, spans_of
 from imshard.store.records import Manifest, Segment
+from imshard.store.retired import Past
 from imshard.store.rows import (
     INDEXED,
     SKETCHES,
@@ -25,6 +28,7 @@ from imshard.store.rows import (
     WHEREABOUTS,
     gather_rows,
     has_status,
+    numbered,
     place_of,
     read_rows,
     write_rows,
@@ -36,14 +40,14 @@ IO_FAILURES = 100
 """A run is refused if at least this many files, and most of those tried, newly fail for reasons of I/O."""
 _HOPELESS_SHARDS = 8
 _UNREAD_A_SEGMENT = 1 << 16
-_RESULTS = ("id", "status", "reason")
+_RESULTS = ("status", "reason")
 
 
 class Added(NamedTuple):
     segments: list[Segment]
     """In the order of the plan, so that their rows are the plan's rows."""
-    decoded: int
-    resumed: int
+    counts: Counter[str]
+    """How many rows were `decoded` and `resumed`."""
 
 
 def extract(job: Job, draft: Draft) -> Draft:
@@ -51,6 +55,8 @@ def extract(job: Job, draft: Draft) -> Draft:
     patches = [job.store.read_table(draft.patch)] if draft.patch else []
     if draft.plan:
         draft, patches = _add(job, draft, job.store.read_table(draft.plan), patches)
+    elif patches:
+        draft = retire(job, draft, _dropped(patches))
     draft = apply_patch(job, draft, patches)
     draft = _complete(job, _without_stale_features(draft))
     if draft.plan or draft.patch or job.request.refit:
@@ -83,31 +89,43 @@ def _add(job: Job, draft: Draft, plan: pa.Table, patches: list[pa.Table]) -> tup
         )
     spared = plan["replaces"].filter(futile).combine_chunks()
     patches = [patch.filter(pc.invert(pc.is_in(patch["place"], spared))) for patch in patches]
+    dropped = _dropped(patches)
     patches.append(
         results.select(["place"]).filter(futile).append_column("path", pa.nulls(int(futile.sum()), pa.large_string()))
     )
-    patches.append(_distinct_ids(job, stored, results, is_new=pc.is_null(plan["id"]).to_numpy()))
 
     read = pc.is_null(plan["status"]).to_numpy() & ~futile
     edited = read & pc.is_valid(plan["previous"]).to_numpy() & ~was_failing
     counts = {"added": int((has_status(results, INDEXED) & ~edited).sum()), "changed": int(edited.sum())}
-    draft = draft.with_segments(added.segments).counting(decoded=added.decoded, resumed=added.resumed, **counts)
+    described = plan.select(["id", "replaces"]).append_column("edited", pa.array(edited))
+    draft, ids = succeed(job, draft, dropped, added.segments, described.filter(has_status(results, INDEXED)))
+    draft = draft.with_segments(added.segments).counting(**added.counts, **counts)
     draft = draft.with_manifest(next_segment=stored.next_segment + (0 if futile.all() else len(added.segments)))
-    return draft.replace(fresh=tuple(segment.number for segment in added.segments)), patches
+    return draft.replace(fresh=tuple(segment.number for segment in added.segments)), [*patches, ids]
+
+
+def _dropped(patches: list[pa.Table]) -> NDArray[np.int64]:
+    places = (patch["place"].filter(pc.is_null(patch["path"])).to_numpy() for patch in patches)
+    return np.concatenate([np.empty(0, np.int64), *places])
 
 
 def _describe_plan(job: Job, manifest: Manifest, plan: pa.Table) -> Added:
     shards = plan["shard"].to_numpy()
     unread = int(np.searchsorted(shards, UNREAD, side="right"))
     spans = [(start + unread, length) for start, length in spans_of(shards[unread:])]
-    recipe = Recipe(manifest.descriptors, job.config.limits, survey=not is_given(manifest.descriptors))
-    job.workers.warm(f"{DESCRIBING}:load_descriptors", recipe, count=len(spans))
+    recipe = Recipe.whole(manifest.descriptors, job.config.limits)
+    firsts = plan.select(["snapshot", "place"]).take(pa.array([start for start, _ in spans], pa.int64()))
+    earlier = {at: segment for segment, positions, _ in Past(job.store).holding(firsts) for at in positions.tolist()}
+    job.workers.warm(f"{DESCRIBING}:load_descriptors", recipe, count=len(spans) - len(earlier))
     segments = [
         write_rows(job.store, job.folder("segments"), numbered(plan[:unread].slice(start, _UNREAD_A_SEGMENT)))
         for start in range(0, unread, _UNREAD_A_SEGMENT)
     ]
-    members = plan.select([*WHEREABOUTS, "id", "format"])
-    work = (Shard(numbered(members.slice(start, length)), recipe, length) for start, length in spans)
+    members = plan.select([*WHEREABOUTS, "id", "format", "place"])
+    work = (
+        Shard(numbered(members.slice(start, length)), recipe, length, earlier.get(at))
+        for at, (start, length) in enumerate(spans)
+    )
     outcomes = {}
     hopeless: list[int] = []
     for position, outcome in describe_shards(job, "Extracting", work, len(plan) - unread):
@@ -120,9 +138,12 @@ def _describe_plan(job: Job, manifest: Manifest, plan: pa.Table) -> Added:
             if (failing := has_status(results, "unreadable") & new).all():
                 _refuse_outage(rows, results, failing, tried=new)
     segments += [outcomes[position].segment for position in range(len(spans))]
-    resumed = sum(outcome.segment.listed for outcome in outcomes.values() if outcome.resumed)
+    counts = Counter({"decoded": 0, "resumed": 0})
+    for segment, how in outcomes.values():
+        if how == "resumed" or (how == "decoded" and not recipe.given):
+            counts[how] += segment.listed
     segments = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(segments)]
-    return Added(segments, 0 if recipe.given else len(plan) - unread - resumed, resumed)
+    return Added(segments, counts)
 
 
 def _refuse_outage(rows: pa.Table, results: pa.Table, failing: NDArray[np.bool_], tried: NDArray[np.bool_]) -> None:
@@ -134,24 +155,6 @@ def _refuse_outage(rows: pa.Table, results: pa.Table, failing: NDArray[np.bool_]
         )
 
 
-def _distinct_ids(job: Job, stored: Manifest, results: pa.Table, is_new: NDArray[np.bool_]) -> pa.Table:
-    """A patch for new ids that are taken, as when a file was renamed and a copy put back under its first name."""
-    ids = results["id"].fill_null(-1).to_numpy()
-    fresh = np.flatnonzero(is_new & (ids >= 0))
-    old = (
-        gather_rows(job.store, stored.segments if len(fresh) else [], ["id"], indexed=False)["id"]
-        .drop_null()
-        .to_numpy()
-    )
-    new = ids[fresh]
-    while len(new) and (ordered := np.sort(np.concatenate([old, new]))).size:
-        if not (taken := np.isin(new, ordered[1:][ordered[1:] == ordered[:-1]])).any():
-            break
-        new[taken] = (new[taken] * 0x2545F4914F6CDD1D + np.arange(1, taken.sum() + 1)) & 0x7FFF_FFFF_FFFF_FFFF
-    changed = new != ids[fresh]
-    return pa.table({"place": results["place"].take(fresh[changed]), "id": pa.array(new[changed], pa.int64())})
-
-
 def _without_stale_features(draft: Draft) -> Draft:
     current = {each.key for each in draft.manifest.descriptors}
     stale = {name for segment in draft.manifest.segments for name in segment.arrays if "-" in name} - current
@@ -161,30 +164,35 @@ def _without_stale_features(draft: Draft) -> Draft:
 def _complete(job: Job, draft: Draft) -> Draft:
     """Open stored images again for only the parts that their segment lacks: a new descriptor, or a damaged file."""
     manifest = draft.manifest
-    surveyed = [] if is_given(manifest.descriptors) else [SKETCHES, THUMBNAILS]
-    parts = [each.key for each in manifest.descriptors] + surveyed
-    segments = lacking(manifest, *parts)
+    whole = Recipe.whole(manifest.descriptors, job.config.limits)
+    segments = lacking(manifest, *whole.parts)
     if not segments:
         return draft
 
     def shard_of(segment: Segment) -> Shard:
         missing = tuple(each for each in manifest.descriptors if each.key not in segment.arrays)
-        survey = any(part not in segment.arrays and part not in segment.tables for part in surveyed)
+        survey = whole.survey and not segment.has(SKETCHES, THUMBNAILS)
         rows = read_rows(job.store, segment, [*WHEREABOUTS, "id", "digest", "slot"]).drop_columns("place")
         return Shard(rows, Recipe(missing, job.config.limits, survey), segment.slots)
 
     completed, failures, total = [], [], sum(segment.indexed for segment in segments)
-    for position, (made, resumed) in describe_shards(job, "Extracting", map(shard_of, segments), total):
+    for position, (made, how) in describe_shards(job, "Extracting", map(shard_of, segments), total):
         segment = segments[position]
         completed.append(segment.replace(arrays=segment.arrays | made.arrays, tables=segment.tables | made.tables))
-        draft = draft.counting(**{"resumed" if resumed else "decoded": made.listed})
+        draft = draft.counting(**{how: made.listed})
         if made.failed:
             rows = job.store.read_table(made.rows, ["path", "slot", "status", "reason"])
             rows = rows.append_column("place", pa.array(place_of(segment.number, rows["slot"].to_numpy())))
             failures.append(rows.filter(~has_status(rows, INDEXED)))
-    if failures:
-        failed = pa.concat_tables(failures)
-        _refuse_outage(failed, failed, has_status(failed, *TRANSIENT), tried=np.ones(total, bool))
-    return apply_patch(
-        job, draft.with_segments(completed), [each.select(["place", "status", "reason"]) for each in failures]
-    )
+    draft = draft.with_segments(completed)
+    if not failures:
+        return draft
+    failed = pa.concat_tables(failures)
+    if len(away := failed.filter(has_status(failed, *TRANSIENT))) and not job.request.allow_deletions:
+        raise RunError(
+            f"Refused: the store's images must be opened again, for new settings or after a repair, and {len(away):,} "
+            f"cannot be read, such as {away['path'][0]} ({away['reason'][0]}). Nothing was published. Run again when "
+            "they can be, or pass --allow-deletions to go on without them until then."
+        )
+    draft = retire(job, draft, failed["place"].to_numpy())
+    return apply_patch(job, draft, [failed.select(["place", "status", "reason"])])

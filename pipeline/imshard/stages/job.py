@@ -61,7 +61,7 @@ def drop_parts(segment: Segment, names: Sequence[str]) -> Segment:
 
 def lacking(manifest: Manifest, *parts: str) -> list[Segment]:
     """The segments with images that lack an array or table of one of these names."""
-    return [each for each in manifest.segments if each.indexed and not {*each.arrays, *each.tables}.issuperset(parts)]
+    return [each for each in manifest.segments if each.indexed and not each.has(*parts)]
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from imshard.config import Limits, Options
 from imshard.errors import UsageError
 from imshard.features import create_descriptor, features_key
 from imshard.images.listing import VECTOR
 from imshard.store.records import Described
+from imshard.store.rows import SKETCHES, THUMBNAILS
 
 DESCRIBING = "imshard.stages.describing"
 """The module that follows a recipe. Only sandboxes import it."""
@@ -22,9 +23,19 @@ class Recipe:
     limits: Limits
     survey: bool
 
+    @classmethod
+    def whole(cls, descriptors: tuple[Described, ...], limits: Limits) -> Self:
+        """All that a new image needs."""
+        return cls(descriptors, limits, survey=not is_given(descriptors))
+
     @property
     def given(self) -> bool:
         return is_given(self.descriptors)
+
+    @property
+    def parts(self) -> list[str]:
+        """The arrays and tables that it gives a segment."""
+        return [each.key for each in self.descriptors] + [SKETCHES, THUMBNAILS] * self.survey
 
     def identity(self) -> list[Any]:
         return [[each.key for each in self.descriptors], self.limits.model_dump(exclude={"retries"}), self.survey]

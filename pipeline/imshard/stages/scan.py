@@ -16,11 +16,13 @@ from imshard.stages.changes import STORED_COLUMNS, Changes, compare
 from imshard.stages.inventory import choose_sources, take_inventory
 from imshard.stages.job import Draft, Job
 from imshard.stages.preflight import check_workers
-from imshard.stages.recipes import DESCRIBING, given_vectors, is_given, pin_descriptors
+from imshard.stages.recipes import DESCRIBING, Recipe, given_vectors, pin_descriptors
 from imshard.stages.refusals import given_width, refuse_mass_deletion
+from imshard.stages.returns import digests_unless_back, with_last_places
 from imshard.stages.shards import cut_shards, pack, spans_of
 from imshard.store.files import parquet_table
 from imshard.store.records import Manifest
+from imshard.store.retired import Past, read_retired
 from imshard.store.rows import SKIPPED, WHEREABOUTS, gather_rows, has_status
 
 UNREAD = -1
@@ -38,7 +40,7 @@ def scan(job: Job, draft: Draft) -> Draft:
         check_workers(job, changes.arrivals)
     folder = job.folder("runs/plans")
     if len(changes.arrivals):
-        plan = _planned(job, changes.arrivals, is_given(draft.manifest.descriptors))
+        plan = _planned(job, draft.manifest, changes.arrivals)
         draft = draft.replace(plan=job.store.write_table(f"{folder}/plan", plan))
     if len(changes.patch):
         draft = draft.replace(patch=job.store.write_table(f"{folder}/patch", changes.patch))
@@ -59,7 +61,11 @@ def survey(job: Job, draft: Draft) -> tuple[Draft, Changes]:
     descriptors = given_vectors(width) if width else pin_descriptors(job.config.descriptors)
     limits_changed = job.base is not None and job.base.config.get("limits") != job.config.limits.model_dump()
     retry_failed = job.request.retry_failed or limits_changed
-    changes = compare(listing, stored, renamed, partial(_digests, job), retry_failed=retry_failed)
+
+    def hasher(files: pa.Table) -> pa.Array:
+        return digests_unless_back(files, read_retired(job.store, manifest), stored, partial(_digests, job))
+
+    changes = compare(listing, stored, renamed, hasher, retry_failed=retry_failed)
     if not job.request.allow_deletions:
         refuse_mass_deletion(sources, stored, changes.removed, listing)
     draft = draft.with_manifest(
@@ -88,7 +94,7 @@ def _digests(job: Job, rows: pa.Table) -> pa.Array:
         for position, result in job.workers.stream(_hash, calls):
             digests[position] = result
             advance(len(result))
-    return pa.concat_arrays(digests)
+    return pa.concat_arrays([pa.nulls(0, pa.binary(16)), *digests])
 
 
 def _hash(run: str, packed: bytes, limits: Limits) -> pa.Array:
@@ -104,16 +110,20 @@ def _hash(run: str, packed: bytes, limits: Limits) -> pa.Array:
     return pa.nulls(len(members), pa.binary(16))  # They go on to extraction, which finds the file to blame.
 
 
-def _planned(job: Job, arrivals: pa.Table, given: bool) -> pa.Table:
+def _planned(job: Job, manifest: Manifest, arrivals: pa.Table) -> pa.Table:
     """The rows in order of `shard`. Those that an unfinished run had planned stay together, so that its work counts."""
+    recipe, past = Recipe.whole(manifest.descriptors, job.config.limits), Past(job.store)
+    arrivals = with_last_places(arrivals, read_retired(job.store, manifest), past, recipe, partial(_digests, job))
     to_read = pc.is_null(arrivals["status"]).to_numpy()
     shards = np.full(len(arrivals), UNREAD, np.int32)
+    for number, (_, positions, _) in enumerate(past.holding(arrivals)):
+        shards[positions] = number
     for earlier in _unfinished_plans(job):
         theirs = np.asarray(earlier["shard"].take(pc.index_in(arrivals["path"], earlier["path"])).fill_null(UNREAD))
         adopted = to_read & (shards == UNREAD) & (theirs != UNREAD)
         shards[adopted] = theirs[adopted] + shards.max() + 1
     rest = to_read & (shards == UNREAD)
-    longest = job.config.shard_size * (_VECTORS_AN_IMAGE if given else 1)
+    longest = job.config.shard_size * (_VECTORS_AN_IMAGE if recipe.given else 1)
     if rest.any():
         shards[rest] = cut_shards(arrivals["size"].to_numpy()[rest], longest, job.workers.threads) + shards.max() + 1
     plan = arrivals.append_column("shard", pa.array(shards))

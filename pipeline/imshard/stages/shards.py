@@ -3,21 +3,23 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.errors import ImageError, RunError, StoreError
+from imshard.errors import ImageError, RunError, StoreError, unless_damaged
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.stages.job import Job
 from imshard.stages.preflight import Needs, preflight, ready_recipe
 from imshard.stages.recipes import DESCRIBING, Recipe
+from imshard.store.copying import copy_rows
 from imshard.store.files import Store, parquet_bytes, parquet_table
 from imshard.store.records import Segment, fingerprint
-from imshard.store.rows import TRANSIENT, has_status, plain_containers
+from imshard.store.rows import TRANSIENT, WHEREABOUTS, conform, first_id, has_status, plain_containers, split_places
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +35,13 @@ class Shard(NamedTuple):
     """Rows, each with its `slot`."""
     recipe: Recipe
     slots: int
+    earlier: Segment | None = None
+    """A segment of an earlier snapshot that holds these very images, each at its row's `place`."""
 
 
 class Outcome(NamedTuple):
     segment: Segment
-    resumed: bool
+    how: Literal["decoded", "resumed", "copied"]
 
 
 def cut_shards(sizes: NDArray[np.int64], longest: int, threads: int) -> NDArray[np.int32]:
@@ -60,12 +64,6 @@ def spans_of(shards: NDArray[np.int32]) -> list[tuple[int, int]]:
     return list(zip(starts.tolist(), np.diff(starts, append=len(shards)).tolist(), strict=True))
 
 
-def numbered(rows: pa.Table) -> pa.Table:
-    """The rows with slots counted from 0."""
-    rest = [name for name in rows.column_names if name != "slot"]
-    return rows.select(rest).append_column("slot", pa.array(np.arange(len(rows), dtype=np.int32)))
-
-
 def pack(members: pa.Table) -> bytes:
     """Rows as a task's argument. A pickled slice would carry the whole table that it was cut from."""
     return parquet_bytes(plain_containers(members).combine_chunks())
@@ -80,7 +78,16 @@ def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -
         kind = fingerprint(shard.recipe.identity())
         if kind not in needs:
             needs[kind] = checked.enter_context(preflight(job, shard.members, shard.recipe))
-        return job.store, job.generation, job.workers.run, pack(shard.members), shard.recipe, shard.slots, needs[kind]
+        return (
+            job.store,
+            job.generation,
+            job.workers.run,
+            pack(shard.members),
+            shard.recipe,
+            shard.slots,
+            shard.earlier,
+            needs[kind],
+        )
 
     with checked, job.progress(label, total) as advance:
         for position, outcome in job.workers.stream(_extract, map(call, shards)):
@@ -89,7 +96,14 @@ def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -
 
 
 def _extract(
-    store: Store, generation: int, run: str, packed: bytes, recipe: Recipe, slots: int, needs: Needs | None
+    store: Store,
+    generation: int,
+    run: str,
+    packed: bytes,
+    recipe: Recipe,
+    slots: int,
+    earlier: Segment | None,
+    needs: Needs | None,
 ) -> Outcome:
     """Each try writes its own folder. The marker, written last and only if absent, names the try that counts."""
     recipe = ready_recipe(needs) if needs else recipe
@@ -97,13 +111,25 @@ def _extract(
     shard = f"segments/{generation:08d}-{key}"
     marker = f"{shard}/done.json"
     if finished := _finished(store, marker):
-        return Outcome(finished, resumed=True)
+        return Outcome(finished, "resumed")
+    if earlier:
+        with unless_damaged():  # gc may have freed it by now.
+            return Outcome(_copied(store, store.new_try(shard), parquet_table(packed), earlier, recipe), "copied")
     segment = _describe_guarded(store, shard, run, parquet_table(packed), recipe, slots)
     if segment.failed and has_status(store.read_table(segment.rows, ["status"]), *TRANSIENT).any():
-        return Outcome(segment, resumed=False)  # With no marker, a rerun reads those files again.
+        return Outcome(segment, "decoded")  # With no marker, a rerun reads those files again.
     with store.access("write", marker):
         won = store.objects.create(marker, segment.model_dump_json().encode())
-    return Outcome(segment if won else _finished(store, marker) or segment, resumed=False)
+    return Outcome(segment if won else _finished(store, marker) or segment, "decoded")
+
+
+def _copied(store: Store, folder: str, members: pa.Table, earlier: Segment, recipe: Recipe) -> Segment:
+    rows = conform(store.read_table(earlier.rows))
+    rows = rows.take(rows["slot"].to_numpy().searchsorted(split_places(members["place"].to_numpy())[1]))
+    firsts = pa.array(map(first_id, members["path"].to_pylist(), rows["digest"].to_pylist()), pa.int64())
+    now = {name: members[name] for name in WHEREABOUTS if name != "size"} | {"id": pc.coalesce(members["id"], firsts)}
+    rows = pa.table({name: now.get(name, rows[name]) for name in rows.column_names})
+    return copy_rows(store, folder, [(earlier, rows)], recipe.parts)
 
 
 def _finished(store: Store, marker: str) -> Segment | None:

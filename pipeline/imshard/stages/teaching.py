@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from imshard.errors import RunError
 from imshard.stages.job import Draft, Job
 from imshard.stages.recipes import Recipe, pin_descriptors
-from imshard.stages.shards import Shard, describe_shards, numbered
+from imshard.stages.shards import Shard, describe_shards
 from imshard.store.records import Described, Lesson
-from imshard.store.rows import INDEXED, WHEREABOUTS, has_status, rows_at
+from imshard.store.rows import INDEXED, WHEREABOUTS, has_status, numbered, rows_at
 from imshard.store.selection import Selection, sample_places
 
 _POOL = 20_000
@@ -65,8 +65,8 @@ def _teach(job: Job, draft: Draft, teacher: Described, rows: pa.Table) -> tuple[
     slices = [numbered(rows.slice(start, _SHARD)) for start in range(0, len(rows), _SHARD)]
     shards = (Shard(members, recipe, len(members)) for members in slices)
     lessons = []
-    for _, (segment, resumed) in describe_shards(job, "Teaching", shards, len(rows)) if slices else ():
-        draft = draft if resumed else draft.counting(reread=segment.listed)
+    for _, (segment, how) in describe_shards(job, "Teaching", shards, len(rows)) if slices else ():
+        draft = draft if how == "resumed" else draft.counting(reread=segment.listed)
         if segment.indexed:
             lessons.append(Lesson(key=teacher.key, rows=segment.rows, features=segment.arrays[teacher.key]))
     return draft, lessons

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imshard.errors import StoreError
+from imshard.errors import unless_damaged
 from imshard.store.files import Store, parquet_bytes
 from imshard.store.records import File
 from imshard.store.rows import conform
@@ -70,12 +70,9 @@ def counted_entries(store: Store) -> list[Entry]:
     def counts(entry: Entry) -> bool:
         if entry.snapshot not in published:
             return entry.snapshot is None
-        try:
+        with unless_damaged():
             return read_snapshot(store, entry.snapshot).labels == entry.file.name
-        except StoreError as error:
-            if error.unreachable:
-                raise
-            return True  # A damaged snapshot must not take labels with it.
+        return True  # A damaged snapshot must not take labels with it.
 
     return list(filter(counts, entries))
 

@@ -4,13 +4,15 @@ import re
 import time
 from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import NamedTuple
 
-from imshard.errors import RunError, StoreError, UsageError
+from imshard.errors import RunError, StoreError, UsageError, unless_damaged
 from imshard.store.annotations import counted_entries
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease, read_leases
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
+from imshard.store.retired import retired_by_return, write_retired
 from imshard.store.rows import write_rows
 from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshot, require_snapshots
 
@@ -50,6 +52,9 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         )
     segments = tuple(_mended(store, snapshot.number + 1, each, damaged) for each in manifest.segments)
     manifest = _without(manifest.replace(segments=segments), set(damaged))
+    if len(whole := [file for file in manifest.retired if file.name not in damaged]) < len(manifest.retired):
+        copies = write_retired(store, snapshot.number + 1, store.read_table(whole[0])) if whole else ()
+        manifest = manifest.replace(retired=copies)
     repaired = _publish_over(store, snapshot.number, manifest, snapshot, "repair")
     return report._replace(snapshot=repaired.number, repaired=True)
 
@@ -70,7 +75,17 @@ def rollback(store: Store, number: int | None = None) -> Snapshot:
             raise StoreError(
                 f"Snapshot {target} is no longer whole: {damaged[0]} is damaged or was freed by gc. Choose another."
             )
-        return _publish_over(store, numbers[-1], read_manifest(store, snapshot), snapshot, f"rollback to {target}")
+        manifest = _remembering(store, read_manifest(store, snapshot), range(numbers[-1], target, -1))
+        return _publish_over(store, numbers[-1], manifest, snapshot, f"rollback to {target}")
+
+
+def _remembering(store: Store, manifest: Manifest, later: range) -> Manifest:
+    """Retire the images that came after `manifest`, by the newest of the `later` snapshots that can be read."""
+    for number in later:
+        with unless_damaged():
+            retired = retired_by_return(store, read_manifest(store, read_snapshot(store, number)), number, manifest)
+            return manifest.replace(retired=write_retired(store, later[0] + 1, retired))
+    return manifest
 
 
 def collect_garbage(store: Store, *, keep_days: float = KEEP_DAYS, dry_run: bool = False) -> Collected:
@@ -104,28 +119,21 @@ def _names_in_use(store: Store, oldest_needed: int, cutoff: float) -> set[str]:
     names: set[str] = set()
     numbers = require_snapshots(store)
     for number in reversed(numbers):
-        try:
+        # An older snapshot that is damaged, or that an earlier gc emptied, can no longer be opened.
+        with nullcontext() if number == numbers[-1] else unless_damaged():
             snapshot = read_snapshot(store, number)
             names.update(file.name for file in [snapshot.manifest, *read_manifest(store, snapshot).files()])
-        except StoreError as error:
-            # An older snapshot that is damaged, or that an earlier gc emptied, can no longer be opened.
-            if number == numbers[-1] or error.unreachable:
-                raise
-            continue
-        if number <= oldest_needed and snapshot.created <= cutoff:
-            break
+            if number <= oldest_needed and snapshot.created <= cutoff:
+                break
     return names
 
 
 def _damaged(store: Store, files: Iterable[File]) -> list[str]:
     def fault(file: File) -> str | None:
-        try:
+        with unless_damaged():
             store.verify(file)
-        except StoreError as error:
-            if error.unreachable:  # A store that cannot be reached is not a damaged one.
-                raise
-            return file.name
-        return None
+            return None
+        return file.name
 
     with ThreadPoolExecutor(8) as pool:
         return [name for name in pool.map(fault, files) if name]

@@ -108,6 +108,10 @@ class Segment(Record):
     def listed(self) -> int:
         return self.indexed + self.failed + self.skipped
 
+    def has(self, *parts: str) -> bool:
+        """Whether it has an array or a table of each of these names."""
+        return all(name in self.arrays or name in self.tables for name in parts)
+
 
 class Described(Record):
     """A descriptor as it was used: its options with any model's hash, and the key of its arrays."""
@@ -155,6 +159,8 @@ class Manifest(Record):
     sources: tuple[Source, ...] = ()
     segments: tuple[Segment, ...] = ()
     next_segment: int = 0
+    retired: tuple[File, ...] = ()
+    """Two copies of the table of images that have left, if any have."""
     columns: dict[str, File] = {}
     """The user's own columns, by the list or container that they came from."""
     reopen: bool = False
@@ -187,6 +193,8 @@ class Summary(Record):
     changed: int = 0
     moved: int = 0
     removed: int = 0
+    returned: int = 0
+    """Of those added, the images that had been here before and have their ids again."""
     decoded: int = 0
     reread: int = 0
     resumed: int = 0

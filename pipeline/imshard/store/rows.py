@@ -26,6 +26,7 @@ THUMBNAILS, CLUSTERS, OUTLIERS = "thumbnails", "clusters", "outliers"
 PAIRS = "pairs"
 """The manifest's table of suspected copies."""
 
+QUALITY = ("blur", "darkness", "glare", "emptiness")
 ROWS = pa.schema(
     [
         ("path", pa.large_string()),
@@ -42,7 +43,8 @@ ROWS = pa.schema(
         ("width", pa.int32()),
         ("height", pa.int32()),
         ("format", pa.string()),
-        *((name, pa.float32()) for name in ("blur", "darkness", "glare", "emptiness")),
+        *((name, pa.float32()) for name in QUALITY),
+        ("pixels", pa.int64()),
     ]
 )
 WHEREABOUTS = ("path", "source", "container", "offset", "size", "stamp")
@@ -80,6 +82,12 @@ def conform(table: pa.Table, schema: pa.Schema = ROWS) -> pa.Table:
     present = set(table.column_names)
     columns = [table[field.name] if field.name in present else pa.nulls(len(table), field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def numbered(rows: pa.Table) -> pa.Table:
+    """The rows with slots counted from 0."""
+    rest = [name for name in rows.column_names if name != "slot"]
+    return rows.select(rest).append_column("slot", pa.array(np.arange(len(rows), dtype=np.int32)))
 
 
 def plain_containers(rows: pa.Table) -> pa.Table:
@@ -129,6 +137,8 @@ def read_rows(store: Store, segment: Segment, columns: Sequence[str], *, indexed
     table = store.read_table(segment.rows, list({*columns, "slot", *(["status"] if mixed else [])}))
     if mixed:
         table = table.filter(has_status(table, INDEXED))
+    for name in set(columns) - set(table.column_names):  # An earlier format lacked it.
+        table = table.append_column(name, pa.nulls(len(table), ROWS.field(name).type))
     return table.select(columns).append_column("place", pa.array(place_of(segment.number, table["slot"].to_numpy())))
 
 
