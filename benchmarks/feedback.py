@@ -15,8 +15,8 @@ import numpy as np
 
 import imshard
 from benchmarks import measure
-from imshard.retrieval.feedback import METHODS
-from imshard.retrieval.metrics import count_relevant, score_rankings
+from imshard.search.feedback import METHODS
+from imshard.search.metrics import count_relevant, score_rankings
 
 MARKED, DEPTH = 20, 100
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.measure import IMSHARD, Finished, imshard, print_table, run
 from imshard.execution.sandbox import SANDBOX_ENVIRONMENT
-from imshard.retrieval.metrics import count_relevant, score_rankings
+from imshard.search.metrics import count_relevant, score_rankings
 
 K = 100
 

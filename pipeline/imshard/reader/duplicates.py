@@ -5,11 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imshard.duplicates.best_copy import COLUMNS
+from imshard.duplicates.groups import find_groups
+from imshard.duplicates.pairs import NO_PAIRS, Pairs
 from imshard.errors import UsageError
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
-from imshard.retrieval.groups import COLUMNS, NO_PAIRS, find_groups
-from imshard.retrieval.stars import Pairs
 from imshard.store.annotations import DISTINCT, read_log, say
 from imshard.store.files import Store
 from imshard.store.records import Manifest

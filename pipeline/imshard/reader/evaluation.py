@@ -14,7 +14,7 @@ from imshard.reader.queries import Embedder
 from imshard.reader.search import Search
 from imshard.reader.state import State
 from imshard.reader.threads import in_parallel
-from imshard.retrieval.metrics import count_relevant, score_rankings
+from imshard.search.metrics import count_relevant, score_rankings
 
 _RECALL_QUERIES = 200
 _CLUSTER_ROWS = 50_000

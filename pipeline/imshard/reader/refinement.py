@@ -18,7 +18,7 @@ from imshard.reader.threads import in_parallel, one_thread
 from imshard.store.rows import WHEREABOUTS, rows_at
 
 if TYPE_CHECKING:
-    from imshard.retrieval.regions import Match, RegionFinder
+    from imshard.search.regions import Match, RegionFinder
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def search_with_feedback(
     search: Search, query: Query | None, like: Sequence[ImageLike], unlike: Sequence[ImageLike], method: str | None
 ) -> pa.Table:
     """Images like the query and the liked ones, and unlike the others, which are never among the results."""
-    from imshard.retrieval import feedback
+    from imshard.search import feedback
 
     index = search.state.index
     names, vectors = search.embedder.embed([query] if query else [])
@@ -50,7 +50,7 @@ def search_with_feedback(
 @one_thread()
 def search_region(search: Search, query: Query, region: str | Sequence[int]) -> pa.Table:
     """Images that hold the region come first, with the `box` where; then those that only look like it."""
-    from imshard.retrieval.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Region, RegionFinder
+    from imshard.search.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Region, RegionFinder
 
     index, embedder = search.state.index, search.embedder
     picture = embedder.picture(query)

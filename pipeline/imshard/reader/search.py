@@ -16,7 +16,7 @@ from imshard.reader.matchers import IrisMatcher, Matcher, matcher_of
 from imshard.reader.queries import Embedder, Query, each_usable
 from imshard.reader.state import State
 from imshard.reader.threads import in_parallel
-from imshard.retrieval.rerank import SAME, candidate_count, rerank
+from imshard.search.rerank import SAME, candidate_count, rerank
 
 RESULTS = pa.schema(
     [

@@ -9,12 +9,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from imshard.config import Limits
+from imshard.duplicates.comparison import ComparedPicture, overlay_copies
+from imshard.duplicates.copy_quality import find_flaws
+from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.errors import ImageError
 from imshard.execution.sandbox import Beat
 from imshard.images.reading import read_members
-from imshard.retrieval.copies import Evidence, overlay_copies
-from imshard.retrieval.flaws import UNREADABLE, Verdict
-from imshard.retrieval.losses import find_flaws
 
 _HELD = 16
 _LARGE = 2_000_000
@@ -29,13 +29,13 @@ def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limit
         contents.append(content)
 
     @lru_cache(_HELD)
-    def evidence(position: int) -> Evidence:
+    def evidence(position: int) -> ComparedPicture:
         content = contents[position]
         if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != members["digest"][position].as_py():
             raise ImageError("changed or unreadable")
-        return Evidence(content, max_pixels=limits.max_pixels)
+        return ComparedPicture(content, max_pixels=limits.max_pixels)
 
-    def judge(first: Evidence, second: Evidence) -> Verdict:
+    def judge(first: ComparedPicture, second: ComparedPicture) -> Verdict:
         if (overlay := overlay_copies(first, second)) is None:
             return Verdict(False)
         if max(prod(first.shape), prod(second.shape)) > _LARGE:

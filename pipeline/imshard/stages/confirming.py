@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.config import Limits
+from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up
+from imshard.duplicates.pairs import Pairs, distinct_pairs
+from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.reader.duplicates import VERDICTS, among, images_and_copies, pairs_in, read_verdicts, translate
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
-from imshard.retrieval.flaws import UNREADABLE, Verdict
-from imshard.retrieval.groups import FOLLOW_UPS, follow_up
-from imshard.retrieval.stars import Pairs, distinct_pairs
 from imshard.stages.job import Draft, Job
 from imshard.stages.shards import pack
 from imshard.store.files import Store, parquet_table
@@ -64,8 +64,8 @@ def _bereaved(verdicts: pa.Table, keys: NDArray[np.int64]) -> Pairs:
 
 
 def _turned(store: Store, tiers: tuple[Tier, ...], places: NDArray[np.int64]) -> Pairs:
+    from imshard.duplicates.suspects import shading, turned_pairs
     from imshard.reader.index import StoredIndex
-    from imshard.retrieval.turned import shading, turned_pairs
 
     index = StoredIndex(store, tiers)
     blocks = np.array_split(index.positions_of(places), -(-len(places) // _SKETCHES_AT_ONCE))

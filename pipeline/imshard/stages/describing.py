@@ -14,13 +14,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from imshard.config import Limits
+from imshard.duplicates.sketches import SKETCH_BYTES, sketch
 from imshard.errors import ImageError, RunError
 from imshard.execution.sandbox import Beat
 from imshard.features import Descriptor, create_descriptor
 from imshard.features.quality import measure_quality
 from imshard.images.decode import Picture
 from imshard.images.reading import Content, read_members
-from imshard.retrieval.sketch import SKETCH_BYTES, sketch
 from imshard.stages.recipes import Recipe
 from imshard.store.files import Store
 from imshard.store.records import Segment

@@ -90,7 +90,7 @@ def _link_segments(
                 np.maximum(1 - similarity, 0),
             )
             if confirming:
-                from imshard.retrieval.suspects import choose_pairs
+                from imshard.duplicates.suspects import choose_pairs
 
                 first = ~np.isin(places, repeated)
                 sides = np.minimum(batch["width"].to_numpy(), batch["height"].to_numpy())[first]

@@ -1,9 +1,9 @@
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-from imshard.retrieval.copies import overlay_copies
-from imshard.retrieval.flaws import Flaw
-from imshard.retrieval.losses import find_flaws
+from imshard.duplicates.comparison import overlay_copies
+from imshard.duplicates.copy_quality import find_flaws
+from imshard.duplicates.verdicts import Flaw
 
 NAMES = ["astronaut", "coffee", "chelsea"]
 

@@ -1,33 +1,18 @@
-import io
-
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
-from skimage import data
 
-from imshard.images.decode import Picture
-from imshard.retrieval.copies import Evidence
+from imshard.duplicates.comparison import ComparedPicture
+from tests.photographs import file_of, sample_photos
 
 
 @pytest.fixture(scope="session")
 def photos():
-    return {name: Image.fromarray(getattr(data, name)()).convert("RGB") for name in ("astronaut", "coffee", "chelsea")}
-
-
-def file_of(image, *, quality=90):
-    content = io.BytesIO()
-    image.save(content, "JPEG" if image.mode in ("RGB", "L") else "PNG", quality=quality)
-    return content.getvalue()
-
-
-@pytest.fixture(scope="session")
-def saved():
-    """Pass an image through a file's bytes, as the product would meet it."""
-    return lambda image, **options: Picture(file_of(image, **options))
+    return sample_photos()
 
 
 @pytest.fixture(scope="session")
 def evidence():
-    return lambda image, **options: Evidence(file_of(image, **options))
+    return lambda image, **options: ComparedPicture(file_of(image, **options))
 
 
 @pytest.fixture(scope="session")

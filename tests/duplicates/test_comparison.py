@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
-from imshard.retrieval.copies import overlay_copies
-from imshard.retrieval.flaws import Flaw
-from imshard.retrieval.losses import find_flaws
+from imshard.duplicates.comparison import overlay_copies
+from imshard.duplicates.copy_quality import find_flaws
+from imshard.duplicates.verdicts import Flaw
 
 
 @pytest.fixture

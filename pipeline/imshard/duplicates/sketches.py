@@ -1,20 +1,26 @@
-"""Compare sketches in bulk, allowing for mirroring, quarter turns, crops, borders and slight tilts.
+"""Sketches: a picture's layout in 256 bytes, stored for every image so that few files are opened to look for copies.
 
+They are compared in bulk, allowing for mirroring, quarter turns, crops, borders and slight tilts.
 A sketch, or a window of one, is reduced to its lowest cosine frequencies, weighted so that edges count
 for more than shading. Two of these are compared by their cosine, which ignores brightness and contrast.
 """
 
 from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates.alignment import to_grey
+from imshard.images.decode import Pixels, resize
 from imshard.neighbours.rows import unit_rows
-from imshard.retrieval.sketch import SKETCH_SIDE
 
 Sketches = NDArray[np.uint8]
 """(..., SKETCH_BYTES)"""
 Floats = NDArray[np.float32]
+
+SKETCH_SIDE = 16
+SKETCH_BYTES = SKETCH_SIDE**2
 
 _FINE, _COARSE = 10, 6
 """Frequencies along each axis: for scoring, and for the search among windows."""
@@ -22,6 +28,16 @@ _STEP = 0.08
 _SPANS = np.array([(start * _STEP, 1 - cut * _STEP) for cut in range(5) for start in range(cut + 1)])
 """The start and length of each window along one axis. The first is the whole."""
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
+
+
+def sketch(pixels: Pixels) -> bytes:
+    """Reduce (height, width, 3) RGB or (height, width) grey pixels to a grey square of SKETCH_BYTES, row by row."""
+    grey = to_grey(pixels)
+    # Halving from a power of two drops no row, so a mirrored picture gets the mirrored sketch.
+    double = resize(resize(grey, 128, 128), 2 * SKETCH_SIDE, 2 * SKETCH_SIDE)
+    # Sketches are interpolated to compare crops, which aliasing would spoil.
+    smooth = np.asarray(cv2.GaussianBlur(double, (3, 3), 0, borderType=cv2.BORDER_REPLICATE), np.uint8)
+    return resize(smooth, SKETCH_SIDE, SKETCH_SIDE).tobytes()
 
 
 def whole_likeness(first: Sketches, second: Sketches) -> Floats:

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imshard.retrieval.rerank import candidate_count, rerank
+from imshard.search.rerank import candidate_count, rerank
 
 
 def unit(rows):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 from imshard.errors import UsageError
-from imshard.retrieval.metrics import count_relevant, score_rankings
+from imshard.search.metrics import count_relevant, score_rankings
 
 
 def test_scores_of_a_known_ranking():

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates import alignment
+from imshard.duplicates.alignment import Transform
+from imshard.duplicates.comparison import ComparedPicture, Overlay, detail_beyond
+from imshard.duplicates.edit_traces import is_enlarged, saved_again
+from imshard.duplicates.verdicts import Flaw
 from imshard.images.decode import Pixels
-from imshard.retrieval import geometry
-from imshard.retrieval.copies import Evidence, Overlay, detail_beyond
-from imshard.retrieval.flaws import Flaw
-from imshard.retrieval.geometry import Transform
-from imshard.retrieval.lineage import is_enlarged, saved_again
 
 _SMALLER, _MUCH_SMALLER = 0.97, 0.6
 """Shares of the other's resolution, along a side."""
@@ -18,13 +18,13 @@ _MIN_LOST = 0.002
 _MIN_CLIPPED = 0.02
 
 
-def find_flaws(first: Evidence, second: Evidence, overlay: Overlay) -> tuple[Flaw, Flaw]:
+def find_flaws(first: ComparedPicture, second: ComparedPicture, overlay: Overlay) -> tuple[Flaw, Flaw]:
     """The flaws of each picture."""
     forth, back = overlay.transform, np.linalg.inv(overlay.transform)
     flaws = np.array(overlay.stamped) * Flaw.STAMPED
     flaws |= _framing(first, second, forth)
     flaws |= _tones(first, second, overlay)
-    zoom = geometry.magnification(forth, first.shape, second.shape)
+    zoom = alignment.magnification(forth, first.shape, second.shape)
     if zoom < _SMALLER:
         flaws |= _resolution(second, first, back, zoom)[::-1]
     elif 1 / zoom < _SMALLER:
@@ -34,7 +34,7 @@ def find_flaws(first: Evidence, second: Evidence, overlay: Overlay) -> tuple[Fla
     return Flaw(int(flaws[0])), Flaw(int(flaws[1]))
 
 
-def _framing(first: Evidence, second: Evidence, transform: Transform) -> list[int]:
+def _framing(first: ComparedPicture, second: ComparedPicture, transform: Transform) -> list[int]:
     """What follows from the part of each picture that lies beyond the other's frame."""
     sides = (first.grey, transform), (second.grey, np.linalg.inv(transform))
     seams = [_seam(*side) for side in sides]
@@ -49,7 +49,7 @@ def _seam(grey: Pixels, transform: Transform) -> float:
 
     A plain background runs on across the frame, so it shows neither a border nor a crop.
     """
-    outside = (~geometry.covered(transform, grey.shape, margin=2)).view(np.uint8)
+    outside = (~alignment.covered(transform, grey.shape, margin=2)).view(np.uint8)
     if not outside.any():
         return 0
     level = cv2.calcHist([grey], [0], outside, [256], [0, 256]).argmax()
@@ -60,8 +60,8 @@ def _seam(grey: Pixels, transform: Transform) -> float:
     return outer - inner if whole > 0.7 and outer > 0.9 and outer - inner > (0.1 if whole > 0.98 else 0.2) else 0
 
 
-def _tones(first: Evidence, second: Evidence, overlay: Overlay) -> list[int]:
-    *pair, shared = geometry.laid_together(first.colours, second.colours, overlay.transform)
+def _tones(first: ComparedPicture, second: ComparedPicture, overlay: Overlay) -> list[int]:
+    *pair, shared = alignment.laid_together(first.colours, second.colours, overlay.transform)
     if not shared.any():
         return [Flaw.NONE, Flaw.NONE]
     vivid = [np.ptp(np.atleast_3d(pixels)[shared].T.copy(), axis=0).mean() for pixels in pair]
@@ -82,7 +82,9 @@ def _is_clipped(own: Pixels, other: Pixels, shared: NDArray[np.bool_]) -> bool:
     return False
 
 
-def _resolution(small: Evidence, large: Evidence, transform: Transform, share: float) -> tuple[Flaw, Flaw]:
+def _resolution(
+    small: ComparedPicture, large: ComparedPicture, transform: Transform, share: float
+) -> tuple[Flaw, Flaw]:
     if is_enlarged(small, large, transform):
         return Flaw.NONE, Flaw.ENLARGED
     return Flaw.SMALLER | Flaw.MUCH_SMALLER if share < _MUCH_SMALLER else Flaw.SMALLER, Flaw.NONE

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates.motion_and_noise import Mask, parts_moved
 from imshard.images.decode import Pixels
-from imshard.retrieval.shots import Mask, parts_moved
 
 Floats = NDArray[np.float32]
 Stamps = tuple[bool, bool]

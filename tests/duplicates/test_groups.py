@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imshard.retrieval.copies import overlay_copies
-from imshard.retrieval.flaws import Flaw
-from imshard.retrieval.groups import FOLLOW_UPS, NO_PAIRS, find_groups, follow_up
+from imshard.duplicates.comparison import overlay_copies
+from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up
+from imshard.duplicates.groups import find_groups
+from imshard.duplicates.pairs import NO_PAIRS
+from imshard.duplicates.verdicts import Flaw
 
 
 def collection(count, **columns):

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates import alignment
+from imshard.duplicates.alignment import Transform
+from imshard.duplicates.comparison import ComparedPicture
 from imshard.images.decode import Pixels
-from imshard.retrieval import geometry
-from imshard.retrieval.copies import Evidence
-from imshard.retrieval.geometry import Transform
 
 _WINDOW, _BLOCKS_WINDOW = 128, 256
 """The sides of the squares that are examined for resizing and for compression, in pixels of the smaller picture."""
@@ -28,22 +28,22 @@ _COSINES = np.kron(_WAVES, _WAVES)[:, 1:]
 """From the 64 pixels of a block to its JPEG coefficients, but for the mean."""
 
 
-def is_enlarged(small: Evidence, large: Evidence, transform: Transform) -> bool:
+def is_enlarged(small: ComparedPicture, large: ComparedPicture, transform: Transform) -> bool:
     """Whether `large` holds no more than `small`, which `transform` lays on it.
 
     Resizing dulls the finest detail in either direction, so the source is the one with more of it. That spares a soft
     original, whose reduced copy is softer still. A reduced copy may have been sharpened, so `large` must also have
     little that is finer than `small` can hold. And the detail of `small` must be in `large` too, or it is only noise.
     """
-    zoom = geometry.magnification(transform, small.shape, large.shape)
+    zoom = alignment.magnification(transform, small.shape, large.shape)
     centre, room = _shared_square(transform, small.shape)
     side = min(_WINDOW, room)
     if zoom > _MAX_ZOOM or side < 2 * _BLOCK or prod(large.shape) > _MAX_PIXELS:
         return False
-    matrix, corner = geometry.to_pixels(transform, small.shape, large.shape), (centre - side / 2 + 1).astype(int)
-    own = geometry.to_grey(small.full_size()[corner[1] : corner[1] + side, corner[0] : corner[0] + side])
+    matrix, corner = alignment.to_pixels(transform, small.shape, large.shape), (centre - side / 2 + 1).astype(int)
+    own = alignment.to_grey(small.full_size()[corner[1] : corner[1] + side, corner[0] : corner[0] + side])
     placed = np.column_stack([matrix[:, :2], matrix @ [*corner, 1]])
-    other = geometry.to_grey(_square(large.full_size(), placed, side, cv2.INTER_CUBIC))
+    other = alignment.to_grey(_square(large.full_size(), placed, side, cv2.INTER_CUBIC))
     if _agreement(own, other) < _SAME_GRAIN:
         return False
     coarse, fine, _ = _bands(own, side)
@@ -53,7 +53,7 @@ def is_enlarged(small: Evidence, large: Evidence, transform: Transform) -> bool:
     return bool(large_fine + finer < 0.85 * expected and finer < 0.3 * expected)
 
 
-def saved_again(first: Evidence, second: Evidence, transform: Transform) -> tuple[bool, bool]:
+def saved_again(first: ComparedPicture, second: ComparedPicture, transform: Transform) -> tuple[bool, bool]:
     """For two JPEGs of one scale, whether each was saved from the other's pixels, perhaps turned, cut or toned."""
     if (
         first.jpeg_steps is None
@@ -68,7 +68,9 @@ def saved_again(first: Evidence, second: Evidence, transform: Transform) -> tupl
     return one < min(_MAX_MISFIT, other - _CLEARLY), other < min(_MAX_MISFIT, one - _CLEARLY)
 
 
-def _misfit(copy: Evidence, source: Evidence, transform: Transform, steps: NDArray[np.float32]) -> float | None:
+def _misfit(
+    copy: ComparedPicture, source: ComparedPicture, transform: Transform, steps: NDArray[np.float32]
+) -> float | None:
     """How badly rounding to the JPEG `steps` of `copy` explains its difference from `source`. None if nothing tells.
 
     Rounding leaves errors spread evenly up to half a step. This is their Kolmogorov distance from that spread,
@@ -76,7 +78,7 @@ def _misfit(copy: Evidence, source: Evidence, transform: Transform, steps: NDArr
     """
     if (squares := _same_blocks(copy, source, transform)) is None:
         return None
-    rounded, exact = (_blocks(geometry.to_grey(square)) @ _COSINES / steps for square in squares)
+    rounded, exact = (_blocks(alignment.to_grey(square)) @ _COSINES / steps for square in squares)
     # A coefficient that became 0 was small to begin with, and fine steps drown in the rounding of pixels.
     telling = (np.abs(rounded) > 0.5) & (steps >= 3)
     unclipped = telling & (_blocks(squares[0]).max(axis=1, keepdims=True) < 255)
@@ -91,9 +93,9 @@ def _misfit(copy: Evidence, source: Evidence, transform: Transform, steps: NDArr
     return float(np.abs(np.minimum(2 * errors, 1) - np.linspace(0, 1, len(errors))).max() + np.mean(errors > 0.65))
 
 
-def _same_blocks(copy: Evidence, source: Evidence, transform: Transform) -> tuple[Pixels, Pixels] | None:
+def _same_blocks(copy: ComparedPicture, source: ComparedPicture, transform: Transform) -> tuple[Pixels, Pixels] | None:
     """A square of whole JPEG blocks of `copy`, and the same pixels of `source`; None if it was resampled."""
-    matrix = geometry.to_pixels(transform, copy.shape, source.shape)
+    matrix = alignment.to_pixels(transform, copy.shape, source.shape)
     turn = matrix[:, :2].round()
     centre, room = _shared_square(transform, copy.shape)
     side = min(_BLOCKS_WINDOW, room - 2 * _BLOCK) // _BLOCK * _BLOCK
@@ -106,10 +108,10 @@ def _same_blocks(copy: Evidence, source: Evidence, transform: Transform) -> tupl
     )
 
 
-def _shared_square(transform: Transform, shape: geometry.Shape) -> tuple[NDArray[np.float64], int]:
+def _shared_square(transform: Transform, shape: alignment.Shape) -> tuple[NDArray[np.float64], int]:
     """The (x, y) centre and the side, in the source's pixels, of a square that both pictures show."""
     size = np.array(shape[1::-1])
-    corners = (np.linalg.inv(transform) @ geometry.CORNERS)[:2]
+    corners = (np.linalg.inv(transform) @ alignment.CORNERS)[:2]
     low, high = np.sort(corners, axis=1)[:, 1:3].clip(0, 1).T * size
     return (low + high - 1) / 2, int((high - low).min())
 
@@ -127,7 +129,7 @@ def _agreement(first: Pixels, second: Pixels) -> float:
 def _window(pixels: Pixels, centre: NDArray[np.floating], sides: NDArray[np.floating]) -> Pixels:
     left, top = np.maximum(centre - sides / 2 + 1, 0).astype(int)
     width, height = sides.round().astype(int).clip(min=4)
-    return geometry.to_grey(pixels[top : top + height, left : left + width])
+    return alignment.to_grey(pixels[top : top + height, left : left + width])
 
 
 def _bands(window: Pixels, side: int) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.svm import LinearSVC
 
 from imshard.errors import UsageError
-from imshard.retrieval.feedback import METHODS, _fit_svm, _spread_marks, probes, score_pool
+from imshard.search.feedback import METHODS, _fit_svm, _spread_marks, probes, score_pool
 
 NONE = np.empty((0, 16), np.float32)
 

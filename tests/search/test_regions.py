@@ -3,7 +3,21 @@ import pytest
 from PIL import Image
 
 from imshard.errors import UsageError
-from imshard.retrieval.regions import Region, RegionFinder
+from imshard.images.decode import Picture
+from imshard.search.regions import Region, RegionFinder
+from tests.photographs import file_of, sample_photos
+
+
+@pytest.fixture(scope="module")
+def photos():
+    return sample_photos()
+
+
+@pytest.fixture
+def saved():
+    """Pass an image through a file's bytes, as the product would meet it."""
+    return lambda image, **options: Picture(file_of(image, **options))
+
 
 FACE = Region(140, 50, 180, 200)
 

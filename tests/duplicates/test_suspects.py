@@ -4,10 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from imshard.retrieval import layouts
-from imshard.retrieval.sketch import SKETCH_BYTES, sketch
-from imshard.retrieval.suspects import NEIGHBOURS, choose_pairs
-from imshard.retrieval.turned import shading, turned_pairs
+from imshard.duplicates.sketches import SKETCH_BYTES, sketch, turn_transform, whole_likeness
+from imshard.duplicates.suspects import NEIGHBOURS, choose_pairs, shading, turned_pairs
 
 EVEN = np.linspace(0.8, 0.6, NEIGHBOURS)[None]
 LARGE = np.array([300])
@@ -29,8 +27,8 @@ def test_a_sketch_has_one_length_and_keeps_the_level(shape):
 @pytest.mark.parametrize("method", Image.Transpose)
 def test_the_best_turn_says_where_each_pixel_came_from(photos, method):
     first, second = sketches(photos["astronaut"], photos["astronaut"].transpose(method))
-    turn = layouts.whole_likeness(first[None], second[None, None]).argmax()
-    x, y, _ = layouts.turn_transform(turn) @ [2.5 / 16, 5.5 / 16, 1]
+    turn = whole_likeness(first[None], second[None, None]).argmax()
+    x, y, _ = turn_transform(turn) @ [2.5 / 16, 5.5 / 16, 1]
     assert abs(int(second.reshape(16, 16)[5, 2]) - int(first.reshape(16, 16)[int(y * 16), int(x * 16)])) <= 1
 
 

@@ -1,11 +1,15 @@
-"""Choose the few pairs of neighbours that are worth opening again to see whether they are copies."""
+"""Choose the few pairs of images that are worth opening again to see whether they are copies.
+
+Most are neighbours. Turned and mirrored copies are found from sketches alone, since a network sees a picture on its
+side as another subject.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.retrieval import layouts
-from imshard.retrieval.copies import TINY_SIDE
-from imshard.retrieval.layouts import Floats, Sketches
+from imshard.duplicates.comparison import TINY_SIDE
+from imshard.duplicates.pairs import Pairs, distinct_pairs
+from imshard.duplicates.sketches import SKETCH_SIDE, Floats, Sketches, best_window, whole_likeness, window_likeness
 
 NEIGHBOURS = 10
 """How many neighbours of each image `choose_pairs` is tuned for."""
@@ -19,6 +23,10 @@ _SAME, _ALIKE = 0.004, 0.1
 _APART = 0.3
 """A neighbour stands out if it is at this share of the distance, or of the misfit, of the furthest one."""
 _ROWS_AT_ONCE = 256
+
+_WAVES = 4
+_TOLERANCE, _CELL, _GRIDS = 0.6, 4.0, 3
+"""In grey levels: how far a copy's shading strays, and the side of the cells that bring copies together."""
 
 
 def choose_pairs(
@@ -40,13 +48,38 @@ def choose_pairs(
     return chosen
 
 
+def shading(sketches: Sketches) -> NDArray[np.float16]:
+    """The (n, 16) lowest cosine coefficients of (n, SKETCH_BYTES) sketches. Turning only swaps them and their signs."""
+    waves = np.cos(np.pi * np.outer(np.arange(_WAVES), np.arange(SKETCH_SIDE) + 0.5) / SKETCH_SIDE) / SKETCH_SIDE
+    return (sketches @ np.kron(waves, waves).T.astype(np.float32)).astype(np.float16)
+
+
+def turned_pairs(shadings: NDArray[np.float16]) -> Pairs:
+    """Pairs of rows whose shading is the same but for a turn or a mirror, from a few sorts of the whole collection."""
+    down, across = np.triu_indices(_WAVES)
+    sizes = np.abs(shadings).view(np.uint16)  # Positive halves sort as their bits do, and far sooner.
+    one, other = sizes[:, down * _WAVES + across], sizes[:, across * _WAVES + down]
+    unturned = np.hstack([np.maximum(one, other), np.minimum(one, other)[:, down != across]]).view(np.float16)
+    coarse, found = unturned[:, :5].astype(np.float32) / _CELL, []
+    # Two copies that a cell's wall parts are together in one of the shifted grids.
+    for grid in range(_GRIDS):
+        cells = (coarse + grid / _GRIDS).astype(np.int64) @ (1 << 8 * np.arange(5))
+        order = np.argsort(cells << 16 | unturned[:, 5].view(np.uint16), kind="stable")
+        adjacent = np.column_stack([order[:-1], order[1:]])[np.diff(cells[order]) == 0]
+        for column in reversed(unturned.T):  # Each look leaves few pairs for the next.
+            adjacent = adjacent[np.abs(column[adjacent[:, 0]] - column[adjacent[:, 1]]) <= _TOLERANCE]
+        found.append(adjacent)
+    pairs = distinct_pairs(np.concatenate(found))
+    return pairs[np.abs(shadings[pairs[:, 0]] - shadings[pairs[:, 1]]).max(axis=1) > 4 * _TOLERANCE]
+
+
 def _choose(
     similarities: NDArray[np.floating], own: Sketches, others: Sketches, short_sides: NDArray[np.integer]
 ) -> NDArray[np.bool_]:
     real = np.isfinite(similarities)
     distances = np.where(real, 1 - similarities, 0)
     furthest = distances.max(axis=1, keepdims=True)
-    turns = 1 - layouts.whole_likeness(own, others)
+    turns = 1 - whole_likeness(own, others)
     flat = np.flatnonzero(np.ptp(own, axis=1) <= _FLAT)  # These have no layout to compare, only a level.
     turns[flat] = np.abs(own[flat, None].astype(np.int16) - others[flat]).max(axis=2, keepdims=True) > _FLAT
     whole = turns.min(axis=2)
@@ -72,7 +105,7 @@ def _choose(
 def _crop_misfit(first: Sketches, second: Sketches) -> Floats:
     """For n pairs, the least misfit when either sketch is taken for a crop of the other."""
     outer, inner = np.concatenate([first, second]), np.concatenate([second, first])
-    likeness, windows = layouts.best_window(outer, inner)
+    likeness, windows = best_window(outer, inner)
     close = likeness > 1 - 2 * _ALIKE
-    likeness[close] = layouts.window_likeness(outer[close], inner[close], windows[close])
+    likeness[close] = window_likeness(outer[close], inner[close], windows[close])
     return 1 - likeness.reshape(2, len(first)).max(axis=0)

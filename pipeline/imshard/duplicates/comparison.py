@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import JpegImagePlugin
 
+from imshard.duplicates import alignment
+from imshard.duplicates.alignment import InterestPoints, Transform
+from imshard.duplicates.best_copy import LOSSLESS
+from imshard.duplicates.motion_and_noise import separate_grain
+from imshard.duplicates.pixel_comparison import NO_STAMPS, Stamps, edges, find_stamps, same_colours, same_pixels
+from imshard.duplicates.sketches import Sketches, best_window, sketch, turn_transform, whole_likeness, window_transform
 from imshard.images.decode import MAX_PIXELS, Picture, Pixels, resize, shrink_to
 from imshard.images.metadata import without_metadata
-from imshard.retrieval import geometry, layouts
-from imshard.retrieval.differences import NO_STAMPS, Stamps, edges, find_stamps, same_colours, same_pixels
-from imshard.retrieval.geometry import InterestPoints, Transform
-from imshard.retrieval.groups import LOSSLESS
-from imshard.retrieval.shots import separate_grain
-from imshard.retrieval.sketch import sketch
 
 TINY_SIDE = 32
 """A picture whose shorter side is no more than this is a copy only of the same frame."""
@@ -33,7 +33,7 @@ _MAX_BEYOND = 0.006
 """The share of the inner picture's detail that may lie beyond the outer. More than that is a pan."""
 
 
-class Evidence:
+class ComparedPicture:
     """What is needed of one picture to compare it with others. Each part is computed on first use."""
 
     def __init__(self, content: bytes, *, max_pixels: int = MAX_PIXELS) -> None:
@@ -54,23 +54,23 @@ class Evidence:
 
     @cached_property
     def grey(self) -> Pixels:
-        return geometry.grey_of(self.picture, _SIDE)
+        return alignment.grey_of(self.picture, _SIDE)
 
     @cached_property
     def fine(self) -> Pixels:
-        return geometry.grey_of(self.picture, _FINE_SIDE)
+        return alignment.grey_of(self.picture, _FINE_SIDE)
 
     @cached_property
     def colours(self) -> Pixels:
         return shrink_to(self.picture.pixels(), 64)
 
     @cached_property
-    def sketch(self) -> layouts.Sketches:
+    def sketch(self) -> Sketches:
         return np.frombuffer(sketch(self.grey), np.uint8)[None]
 
     @cached_property
     def corners(self) -> NDArray[np.float32]:
-        return geometry.trackable_corners(self.grey)
+        return alignment.trackable_corners(self.grey)
 
     @cached_property
     def points(self) -> InterestPoints:
@@ -88,7 +88,7 @@ class Evidence:
     @cached_property
     def symmetric(self) -> bool:
         """Whether it looks much the same mirrored or turned, so that a wrong alignment may hold."""
-        return bool(layouts.whole_likeness(self.sketch, self.sketch[None])[0, 0, 1:].max() > 0.8)
+        return bool(whole_likeness(self.sketch, self.sketch[None])[0, 0, 1:].max() > 0.8)
 
     @cached_property
     def plain(self) -> bool:
@@ -102,7 +102,7 @@ class Evidence:
         outline = np.count_nonzero(steps > steps.max() / 4) / (3 * 64)
         if outline >= 4 or np.count_nonzero(steps <= 2) + outline * 4 * 64 <= 0.95 * small.size:
             return False
-        return geometry.count_corners(self.grey) <= 12
+        return alignment.count_corners(self.grey) <= 12
 
 
 class Overlay(NamedTuple):
@@ -112,18 +112,18 @@ class Overlay(NamedTuple):
     stamped: Stamps
 
 
-def overlay_copies(first: Evidence, second: Evidence) -> Overlay | None:
+def overlay_copies(first: ComparedPicture, second: ComparedPicture) -> Overlay | None:
     """None unless one picture is the other, resized, compressed, cropped, turned, mirrored, toned or stamped."""
     if first.plain or second.plain:
         return Overlay(np.eye(3), NO_STAMPS) if _same_frame(first, second) else None
     for guess, whole in _guesses(first, second):
         inner, outer = first, second
-        if geometry.area(guess) > 1:
+        if alignment.area(guess) > 1:
             inner, outer, guess = second, first, np.linalg.inv(guess)
         if inner.smooth:
-            transform = geometry.refine_shading(inner.grey, outer.grey, guess)
+            transform = alignment.refine_shading(inner.grey, outer.grey, guess)
         else:
-            transform = geometry.refine(inner.grey, inner.corners, outer.grey, guess)
+            transform = alignment.refine(inner.grey, inner.corners, outer.grey, guess)
         # A picture may have too few corners to follow, and a whole frame needs none.
         if (transform is not None or whole) and (
             found := _confirm(inner, outer, guess if transform is None else transform)
@@ -136,57 +136,57 @@ def overlay_copies(first: Evidence, second: Evidence) -> Overlay | None:
 
 def detail_beyond(grey: Pixels, transform: Transform) -> float:
     """The share of a picture's detail that the other lacks. Borders and the corners left by a tilt hold none."""
-    outside = ~geometry.covered(transform, grey.shape, margin=3)
+    outside = ~alignment.covered(transform, grey.shape, margin=3)
     if not outside.any():
         return 0
     detail = np.minimum(edges(grey), 10)  # Faint texture is as much a part of the scene as a bold outline.
     return cv2.norm(detail, cv2.NORM_L2SQR, outside.view(np.uint8)) / (cv2.norm(detail, cv2.NORM_L2SQR) + 1)
 
 
-def _guesses(first: Evidence, second: Evidence) -> Iterator[tuple[Transform, bool]]:
+def _guesses(first: ComparedPicture, second: ComparedPicture) -> Iterator[tuple[Transform, bool]]:
     """Rough transforms from `first` to `second`, the cheapest first, and whether each fits one frame on the other."""
-    turns = layouts.whole_likeness(second.sketch, first.sketch[None])[0, 0]
+    turns = whole_likeness(second.sketch, first.sketch[None])[0, 0]
     for turn in np.argsort(-turns)[:2]:
         if turns[turn] > max(0.8, turns.max() - 0.1):
-            yield layouts.turn_transform(turn), turns[turn] > 0.97
+            yield turn_transform(turn), turns[turn] > 0.97
     if turns.max() > _SURE:
         return
     sketches = np.concatenate([first.sketch, second.sketch])
-    likeness, windows = layouts.best_window(sketches[::-1], sketches)
+    likeness, windows = best_window(sketches[::-1], sketches)
     best = int(likeness.argmax())
     if likeness[best] > 0.7 and (windows[best] > 0 or turns.max() <= 0.8):
-        window = layouts.window_transform(int(windows[best]))
+        window = window_transform(int(windows[best]))
         yield (np.linalg.inv(window) if best else window), False
     if likeness[best] > _SURE:
         return
-    if (match := geometry.match_points(first.points, second.points)) is not None:
+    if (match := alignment.match_points(first.points, second.points)) is not None:
         yield match, False
-    if (match := geometry.match_points(first.mirrored_points, second.points)) is not None:
-        yield match @ geometry.MIRROR, False
+    if (match := alignment.match_points(first.mirrored_points, second.points)) is not None:
+        yield match @ alignment.MIRROR, False
 
 
-def _confirm(inner: Evidence, outer: Evidence, transform: Transform) -> Overlay | None:
-    if geometry.area(transform) < _MIN_AREA:
+def _confirm(inner: ComparedPicture, outer: ComparedPicture, transform: Transform) -> Overlay | None:
+    if alignment.area(transform) < _MIN_AREA:
         return None
     if all(
         detail_beyond(*side) > _MAX_BEYOND for side in ((inner.grey, transform), (outer.grey, np.linalg.inv(transform)))
     ):
         return None
-    together = geometry.laid_together(inner.grey, outer.grey, transform)
+    together = alignment.laid_together(inner.grey, outer.grey, transform)
     if (stamped := find_stamps(*together)) is None:
         return None
     if all(each.picture.format in LOSSLESS for each in (inner, outer)) and separate_grain(*together):
         return None
-    if not same_colours(*geometry.laid_together(inner.colours, outer.colours, transform)):
+    if not same_colours(*alignment.laid_together(inner.colours, outer.colours, transform)):
         return None
     if min(max(inner.shape), max(outer.shape)) >= 1.25 * _SIDE:
-        closer = geometry.refine(inner.fine, geometry.trackable_corners(inner.fine), outer.fine, transform)
+        closer = alignment.refine(inner.fine, alignment.trackable_corners(inner.fine), outer.fine, transform)
         transform = transform if closer is None else closer
-        stamped = find_stamps(*geometry.laid_together(inner.fine, outer.fine, transform))
+        stamped = find_stamps(*alignment.laid_together(inner.fine, outer.fine, transform))
     return None if stamped is None else Overlay(transform, stamped)
 
 
-def _same_frame(first: Evidence, second: Evidence) -> bool:
+def _same_frame(first: ComparedPicture, second: ComparedPicture) -> bool:
     """Whether two pictures are the same but for size and compression."""
     small, large = sorted((first.picture, second.picture), key=lambda picture: picture.width * picture.height)
     if abs(small.width * large.height - small.height * large.width) > large.width + large.height:

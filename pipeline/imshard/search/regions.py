@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
+from imshard.duplicates import alignment
+from imshard.duplicates.alignment import InterestPoints, Transform
+from imshard.duplicates.pixel_comparison import correlation
 from imshard.errors import UsageError
 from imshard.images.decode import WORKING_SIDE, Picture, Pixels
-from imshard.retrieval import geometry
-from imshard.retrieval.differences import correlation
-from imshard.retrieval.geometry import InterestPoints, Transform
 
 REGION_CANDIDATES, SURROUNDING_CANDIDATES = 30, 10
 """How many images to check, of those nearest to the region's vector and to that of each of its surroundings."""
@@ -80,26 +80,26 @@ class RegionFinder:
     def __init__(self, picture: Picture, region: Region) -> None:
         self.part = region.cut(picture)
         """The region as a picture, to be described."""
-        self._grey = geometry.grey_of(self.part, _REGION_SIDE)
+        self._grey = alignment.grey_of(self.part, _REGION_SIDE)
         self._points = InterestPoints.of(self._grey, count=400, levels=7)
-        self._corners = geometry.trackable_corners(self._grey)
+        self._corners = alignment.trackable_corners(self._grey)
         place = np.array([[region.width, 0, region.x], [0, region.height, region.y], [0, 0, 1]])
         self._place = place / np.array([[picture.width], [picture.height], [1]])
 
     def find(self, candidate: Picture) -> Match | None:
         """The best match in a candidate, or None if it does not hold the region."""
-        grey = geometry.grey_of(candidate, _CANDIDATE_SIDE)
+        grey = alignment.grey_of(candidate, _CANDIDATE_SIDE)
         # A region with no interest points can still be found where it was cut from.
         transforms = [self._place]
         points = InterestPoints.of(grey, count=grey.size // 250 + 600, levels=5)
-        if (match := geometry.match_points(self._points, points)) is not None:
-            refined = geometry.refine(self._grey, self._corners, grey, match)
+        if (match := alignment.match_points(self._points, points)) is not None:
+            refined = alignment.refine(self._grey, self._corners, grey, match)
             transforms.append(match if refined is None else refined)
         score, transform = max(((self._score(grey, each), each) for each in transforms), key=lambda pair: pair[0])
         return Match(score, _box(transform, candidate)) if score >= _MIN_SCORE else None
 
     def _score(self, grey: Pixels, transform: Transform) -> float:
-        own, other, shared = geometry.laid_together(self._grey, grey, transform)
+        own, other, shared = alignment.laid_together(self._grey, grey, transform)
         if np.count_nonzero(shared) < max(100, own.size / 2):
             return 0.0
         return min(1.0, correlation(own, other, shared, noise=0))
@@ -107,6 +107,6 @@ class RegionFinder:
 
 def _box(transform: Transform, picture: Picture) -> Region:
     """The upright box around the matched outline, within the picture."""
-    corners = (transform @ geometry.CORNERS)[:2].clip(0, 1) * [[picture.width], [picture.height]]
+    corners = (transform @ alignment.CORNERS)[:2].clip(0, 1) * [[picture.width], [picture.height]]
     (left, top), (right, bottom) = corners.min(axis=1).round(), corners.max(axis=1).round()
     return Region(int(left), int(top), int(right - left), int(bottom - top))
