@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates.filters import Mask, softened, without_shading
 from imshard.images.decode import Picture, Pixels, resize
 
 Transform = NDArray[np.floating]
@@ -16,8 +17,30 @@ Shape = tuple[int, ...]
 
 MIRROR: Transform = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 CORNERS = np.array([[0, 1, 1, 0], [0, 0, 1, 1], [1, 1, 1, 1]])
-_PATCH = 21
-_MIN_MATCHES = 6
+
+_PATCH, _LEVEL_STEP = 21, 1.25  # Pixels that an ORB code describes, and the ratio from one scale to the next.
+_POINT_CONTRAST = 12  # Levels. It is under OpenCV's default, so that faint pictures have points too.
+_MIN_POINTS_SIDE = 8  # Pixels. A thinner picture would be described mostly by its padding.
+_MAX_CODE_DISTANCE, _RUNNER_UP = 64, 0.9  # Bits of 256, and share of the next best distance: more is ambiguous.
+_MIN_MATCHES = 6  # Points, twice the three that any affine map can fit.
+_MATCH_SLACK, _MATCH_TRIALS = 3, 300  # Pixels and RANSAC rounds. Points are placed roughly, and many match wrongly.
+_MIN_AREA_RATIO, _MAX_AREA_RATIO = 0.01, 100  # A fit that scales a side more than tenfold is taken for chance.
+
+_TRACKED, _TRACKED_STRENGTH = 60, 0.005  # Corners, and share of the strongest: faint ones help to cover the frame.
+_TRACKED_ACROSS = 14  # Corners along a side at most, which keeps them apart.
+_TRACKING_PASSES = (2, 2.5), (0, 1.0)  # Pyramid depth and pixels of slack: first far and rough, then near and exact.
+_WINDOW, _TRACKING_TRIALS = (16, 16), 50  # Pixels and RANSAC rounds: few, as half of the corners must agree.
+_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03  # Steps, or a step of this many pixels.
+_MAX_CORRECTION = 2  # Ratio of areas. A larger change is no refinement of the guess.
+_DETAIL_SIDE, _DETAIL_LEVELS = 25, 20  # Pixels of shading removed, and mean contrast: tracking assumes equal tones.
+_SMOOTH_SIDE, _MIN_SMOOTH_FIT = 48, 0.9  # Pixels and correlation. A smooth picture loses nothing when small.
+_SMOOTH_STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-5  # Steps, or this gain in correlation.
+
+_NEARLY_FULL = 0.9  # Share of a resolution that is close enough not to decode or resample again.
+_ALIASING_ZOOM, _ALIASING_BLUR = 1.2, 0.4  # A larger reduction would alias, so it is blurred by this share of a pixel.
+_TARGET_RIM, _SOURCE_RIM = 3, 2  # Pixels left out along each frame, where resampling makes up levels.
+_CORNER_SIDE, _CORNER_GAP = 5, 7  # Pixels that make a corner, and within which peaks are the same corner.
+_MIN_CORNER = 0.008  # Strength at full contrast that tells the corner of a box from the curve of a disc.
 
 
 class InterestPoints(NamedTuple):
@@ -29,12 +52,14 @@ class InterestPoints(NamedTuple):
 
     @classmethod
     def of(cls, grey: Pixels, *, count: int, levels: int) -> Self:
-        """Up to `count` points, over `levels` scales that are each 1.25 times the last."""
+        """Up to `count` points, over `levels` scales that are each _LEVEL_STEP times the last."""
         # ORB ignores a margin, which would be most of a small picture.
         margin = _PATCH // 2
         padded = cv2.copyMakeBorder(grey, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
-        detector = cv2.ORB.create(count, 1.25, levels, edgeThreshold=margin + 3, patchSize=_PATCH, fastThreshold=12)
-        points, codes = detector.detectAndCompute(padded, None) if min(grey.shape) >= 8 else ((), None)
+        detector = cv2.ORB.create(
+            count, _LEVEL_STEP, levels, edgeThreshold=margin + 3, patchSize=_PATCH, fastThreshold=_POINT_CONTRAST
+        )
+        points, codes = detector.detectAndCompute(padded, None) if min(grey.shape) >= _MIN_POINTS_SIDE else ((), None)
         if codes is None:
             return cls(np.empty((0, 2), np.float32), np.empty((0, 32), np.uint8), grey.shape)
         return cls(np.asarray(cv2.KeyPoint.convert(points)) - margin, np.asarray(codes), grey.shape)
@@ -45,16 +70,19 @@ def match_points(source: InterestPoints, target: InterestPoints) -> Transform | 
     if min(len(source.codes), len(target.codes)) < _MIN_MATCHES:
         return None
     distances, nearest = cv2.batchDistance(source.codes, target.codes, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2)
-    distinct = np.flatnonzero((distances[:, 0] < 0.9 * distances[:, 1]) & (distances[:, 0] < 64))
+    distinct = np.flatnonzero((distances[:, 0] < _RUNNER_UP * distances[:, 1]) & (distances[:, 0] < _MAX_CODE_DISTANCE))
     # Many points that match one would agree on a transform that shrinks the picture to nothing.
     distinct = distinct[np.argsort(distances[distinct, 0], kind="stable")]
     matched, first = np.unique(nearest[distinct, 0], return_index=True)
     if len(matched) < _MIN_MATCHES:
         return None
-    matrix, agreeing = cv2.estimateAffinePartial2D(
-        source.positions[distinct[first]], target.positions[matched], ransacReprojThreshold=3, maxIters=300
-    )
-    if matrix is None or agreeing.sum() < _MIN_MATCHES or not 0.01 < np.linalg.det(matrix[:, :2]) < 100:
+    start, end = source.positions[distinct[first]], target.positions[matched]
+    matrix, agree = cv2.estimateAffinePartial2D(start, end, ransacReprojThreshold=_MATCH_SLACK, maxIters=_MATCH_TRIALS)
+    if (
+        matrix is None
+        or agree.sum() < _MIN_MATCHES
+        or not _MIN_AREA_RATIO < np.linalg.det(matrix[:, :2]) < _MAX_AREA_RATIO
+    ):
         return None
     return _from_pixels(matrix, source.shape, target.shape)
 
@@ -66,8 +94,8 @@ def to_grey(pixels: Pixels) -> Pixels:
 def grey_of(picture: Picture, side: int) -> Pixels:
     """A picture in grey, with a longer side of at most `side`. An area filter makes thin lines alike from any size."""
     short, long = sorted((picture.width, picture.height))
-    pixels = picture.pixels() if max(picture.pixels().shape[:2]) >= 0.9 * side else picture.pixels(side * short // long)
-    grey = to_grey(pixels)
+    enough = max(picture.pixels().shape[:2]) >= _NEARLY_FULL * side
+    grey = to_grey(picture.pixels() if enough else picture.pixels(side * short // long))
     scale = min(1, side / max(grey.shape))
     height, width = (max(1, round(length * scale)) for length in grey.shape)
     return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))
@@ -91,16 +119,14 @@ def to_pixels(transform: Transform, source: Shape, target: Shape) -> NDArray[np.
 def pull(target: Pixels, transform: Transform, shape: Shape) -> Pixels:
     """The target's pixels, resampled into the frame of a source of `shape`."""
     zoom = magnification(transform, shape, target.shape)
-    if zoom > 1.2:
-        target = np.asarray(cv2.GaussianBlur(target, (0, 0), 0.4 * np.sqrt(zoom**2 - 1)))
-    matrix = to_pixels(transform, shape, target.shape)
+    if zoom > _ALIASING_ZOOM:
+        target = np.asarray(cv2.GaussianBlur(target, (0, 0), _ALIASING_BLUR * np.sqrt(zoom**2 - 1)))
+    matrix, size = to_pixels(transform, shape, target.shape), (shape[1], shape[0])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(
-        cv2.warpAffine(target, matrix, (shape[1], shape[0]), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    )
+    return np.asarray(cv2.warpAffine(target, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE))
 
 
-def covered(transform: Transform, shape: Shape, *, margin: int) -> NDArray[np.bool_]:
+def covered(transform: Transform, shape: Shape, *, margin: int) -> Mask:
     """Which pixels of a source of `shape` lie within the target's frame, grown by `margin` pixels (or shrunk)."""
     corners = _pixel_frame(shape) @ np.linalg.inv(transform) @ CORNERS
     outline = np.round(corners[:2].T).astype(np.int32)
@@ -110,49 +136,52 @@ def covered(transform: Transform, shape: Shape, *, margin: int) -> NDArray[np.bo
     return mask.view(np.bool_)
 
 
-def laid_together(source: Pixels, target: Pixels, transform: Transform) -> tuple[Pixels, Pixels, NDArray[np.bool_]]:
+def laid_together(source: Pixels, target: Pixels, transform: Transform) -> tuple[Pixels, Pixels, Mask]:
     """Both pictures in the source's frame, at the coarser of their resolutions, and the mask of what they share."""
     zoom = magnification(transform, source.shape, target.shape)
-    if zoom < 0.9:
+    if zoom < _NEARLY_FULL:
         source = pull(source, np.eye(3), tuple(max(1, round(zoom * side)) for side in source.shape[:2]))
-    shared = covered(transform, source.shape, margin=-3) & covered(np.eye(3), source.shape, margin=-2)
+    shared = covered(transform, source.shape, margin=-_TARGET_RIM) & covered(
+        np.eye(3), source.shape, margin=-_SOURCE_RIM
+    )
     return source, pull(target, transform, source.shape), shared
 
 
 def count_corners(grey: Pixels) -> int:
     """How many corners are sharp for the picture's contrast: four for a box, none for a disc."""
-    strength = cv2.cornerMinEigenVal(cv2.GaussianBlur(grey, (3, 3), 0), 5)
-    peaks = strength == cv2.dilate(strength, np.ones((7, 7), np.uint8))
-    return int(np.count_nonzero(peaks & (strength > 0.008 * (np.ptp(grey) / 255) ** 2)))
+    strength = cv2.cornerMinEigenVal(softened(grey), _CORNER_SIDE)
+    peaks = strength == cv2.dilate(strength, np.ones((_CORNER_GAP, _CORNER_GAP), np.uint8))
+    return int(np.count_nonzero(peaks & (strength > _MIN_CORNER * (np.ptp(grey) / 255) ** 2)))
 
 
 def trackable_corners(grey: Pixels) -> NDArray[np.float32]:
-    """Up to 60 well spread (x, y) positions that `refine` can follow."""
+    """Well spread (x, y) positions that `refine` can follow."""
     half = cv2.pyrDown(grey)
-    corners = cv2.goodFeaturesToTrack(half, 60, 0.005, max(3, np.sqrt(half.size) / 14))
+    corners = cv2.goodFeaturesToTrack(half, _TRACKED, _TRACKED_STRENGTH, max(3, np.sqrt(half.size) / _TRACKED_ACROSS))
     return np.empty((0, 2), np.float32) if corners is None else np.asarray(2 * corners, np.float32).reshape(-1, 2)
 
 
 def refine(source: Pixels, corners: NDArray[np.float32], target: Pixels, guess: Transform) -> Transform | None:
     """Correct a guess that is within about ten pixels; None unless half of the source's corners move as one."""
     fixed = _detail(source)
-    for depth, slack in ((2, 2.5), (0, 1.0)):
+    for depth, slack in _TRACKING_PASSES:
         column, row = corners.astype(np.intp).T
-        start = corners[covered(guess, source.shape, margin=-2)[row, column]]
+        start = corners[covered(guess, source.shape, margin=-_SOURCE_RIM)[row, column]]
         if len(start) < _MIN_MATCHES:
             return None
         moving = _detail(pull(target, guess, source.shape))
-        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
         end, status, _ = cv2.calcOpticalFlowPyrLK(
-            fixed, moving, start, start.copy(), winSize=(16, 16), maxLevel=depth, criteria=stop, minEigThreshold=1e-6
+            fixed, moving, start, start.copy(), winSize=_WINDOW, maxLevel=depth, criteria=_STOP, minEigThreshold=1e-6
         )
         found = status.ravel() > 0
         if found.sum() < _MIN_MATCHES:
             return None
-        matrix, agreeing = cv2.estimateAffine2D(start[found], end[found], ransacReprojThreshold=slack, maxIters=50)
+        matrix, agreeing = cv2.estimateAffine2D(
+            start[found], end[found], ransacReprojThreshold=slack, maxIters=_TRACKING_TRIALS
+        )
         if matrix is None or agreeing.sum() < max(_MIN_MATCHES, len(start) / 2):
             return None
-        if not 0.5 < np.linalg.det(matrix[:, :2]) < 2:
+        if not 1 / _MAX_CORRECTION < np.linalg.det(matrix[:, :2]) < _MAX_CORRECTION:
             return None
         guess = guess @ _from_pixels(matrix, source.shape, source.shape)
     return guess
@@ -160,20 +189,19 @@ def refine(source: Pixels, corners: NDArray[np.float32], target: Pixels, guess: 
 
 def refine_shading(source: Pixels, target: Pixels, guess: Transform) -> Transform | None:
     """Like `refine`, for pictures too smooth to have corners: maximise the correlation of small versions."""
-    one, other = (resize(grey, 48, 48) for grey in (source, target))
+    one, other = (resize(grey, _SMOOTH_SIDE, _SMOOTH_SIDE) for grey in (source, target))
     start = to_pixels(guess, one.shape, other.shape).astype(np.float32)
-    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-5)
     try:
-        correlation, matrix = cv2.findTransformECC(one, other, start, cv2.MOTION_AFFINE, stop)
+        correlation, matrix = cv2.findTransformECC(one, other, start, cv2.MOTION_AFFINE, _SMOOTH_STOP)
     except cv2.error:  # This is how it reports that it did not converge.
         return None
-    return _from_pixels(matrix, one.shape, other.shape) if correlation > 0.9 else None
+    return _from_pixels(matrix, one.shape, other.shape) if correlation > _MIN_SMOOTH_FIT else None
 
 
 def _detail(grey: Pixels) -> Pixels:
     """The picture less its shading, at a standard contrast, since tracking assumes equal brightness."""
-    detail = cv2.subtract(grey, cv2.blur(grey, (25, 25)), dtype=cv2.CV_16S)
-    gain = 20 * grey.size / (cv2.norm(detail, cv2.NORM_L1) + 1)
+    detail = without_shading(grey, _DETAIL_SIDE)
+    gain = _DETAIL_LEVELS * grey.size / (cv2.norm(detail, cv2.NORM_L1) + 1)
     return np.asarray(cv2.addWeighted(detail, gain, detail, 0, 128, dtype=cv2.CV_8U))
 
 

@@ -11,17 +11,23 @@ from imshard.duplicates.alignment import Transform
 from imshard.duplicates.comparison import ComparedPicture
 from imshard.images.decode import Pixels
 
-_WINDOW, _BLOCKS_WINDOW = 128, 256
-"""The sides of the squares that are examined for resizing and for compression, in pixels of the smaller picture."""
-_MAX_PIXELS = 64_000_000
-"""No picture is decoded at more than this."""
-_MAX_ZOOM = 4.1
-"""To take an original for an enlargement of its thumbnail is the worst mistake, so past this it is not considered."""
-_SAME_GRAIN = 0.9
-"""The least `_agreement` of an enlargement with its source."""
-_MAX_MISFIT, _CLEARLY = 0.3, 0.08
-"""A copy fits at least this well as made from its source, and this much better than the other way round."""
-_MIN_TELLING = 80
+_WINDOW, _BLOCKS_WINDOW = 128, 256  # Sides examined for resizing and for compression, in the smaller picture's pixels.
+_MAX_PIXELS = 64_000_000  # No picture is decoded at more than this.
+
+_MAX_ZOOM = 4.1  # No larger enlargement is considered: to take an original for one is the worst mistake.
+_SAME_GRAIN = 0.9  # The least `_agreement` of an enlargement with its source.
+_DULLED, _MAX_FINER = 0.85, 0.3  # Shares of the source's finest power: an enlargement loses some and adds little.
+_COARSE_SHORTEST, _COARSE_LONGEST = 6, 20  # Pixels a cycle. Resizing spares such detail, so it gives the contrast.
+_FINEST_BAND = 0.35  # Cycles a pixel. From here to the limit of 0.5 lies the detail that resizing dulls.
+
+_MAX_MISFIT, _CLEARLY = 0.3, 0.08  # A copy fits its source this well, and this much better than the other way round.
+_MIN_TELLING = 80  # Coefficients. Fewer do not show how their errors are spread.
+_MIN_STEP = 3  # Finer JPEG steps drown in the rounding of pixels.
+_MAX_ROUNDING = 0.65  # Steps. Rounding errs by half of one, and the pixels' own rounding adds a little.
+_STRONG_QUANTILE = 0.8  # Coefficients above it give the change of contrast, since rounding affects them least.
+_MIN_GAIN, _GAIN_SLACK = 0.1, 0.05  # A ratio of contrasts that is this near 0 or 1 is not corrected for.
+_MAX_RESAMPLING = 0.01  # Pixels a pixel. Past this, one picture's pixels do not fall on the other's.
+
 _BLOCK = 8
 _WAVES = np.asarray(cv2.dct(np.eye(_BLOCK, dtype=np.float32), flags=cv2.DCT_ROWS))
 _COSINES = np.kron(_WAVES, _WAVES)[:, 1:]
@@ -50,16 +56,13 @@ def is_enlarged(small: ComparedPicture, large: ComparedPicture, transform: Trans
     window = _window(large.full_size(), matrix @ [*centre, 1], np.linalg.norm(matrix[:, :2], axis=1) * side)
     large_coarse, large_fine, finer = _bands(window, side)
     expected = fine * large_coarse / (coarse + 1e-6)  # Their contrast may differ.
-    return bool(large_fine + finer < 0.85 * expected and finer < 0.3 * expected)
+    return bool(large_fine + finer < _DULLED * expected and finer < _MAX_FINER * expected)
 
 
 def saved_again(first: ComparedPicture, second: ComparedPicture, transform: Transform) -> tuple[bool, bool]:
     """For two JPEGs of one scale, whether each was saved from the other's pixels, perhaps turned, cut or toned."""
-    if (
-        first.jpeg_steps is None
-        or second.jpeg_steps is None
-        or max(prod(first.shape), prod(second.shape)) > _MAX_PIXELS
-    ):
+    pixels = max(prod(first.shape), prod(second.shape))
+    if first.jpeg_steps is None or second.jpeg_steps is None or pixels > _MAX_PIXELS:
         return False, False
     one = _misfit(first, second, transform, first.jpeg_steps[1:])
     other = _misfit(second, first, np.linalg.inv(transform), second.jpeg_steps[1:])
@@ -79,18 +82,19 @@ def _misfit(
     if (squares := _same_blocks(copy, source, transform)) is None:
         return None
     rounded, exact = (_blocks(alignment.to_grey(square)) @ _COSINES / steps for square in squares)
-    # A coefficient that became 0 was small to begin with, and fine steps drown in the rounding of pixels.
-    telling = (np.abs(rounded) > 0.5) & (steps >= 3)
+    # A coefficient that became 0 was small to begin with.
+    telling = (np.abs(rounded) > 0.5) & (steps >= _MIN_STEP)
     unclipped = telling & (_blocks(squares[0]).max(axis=1, keepdims=True) < 255)
     if np.count_nonzero(unclipped) >= _MIN_TELLING:
         telling = unclipped
     elif np.count_nonzero(telling) < _MIN_TELLING:
         return None
     rounded, exact = rounded[telling], exact[telling]
-    strong = np.abs(rounded) >= np.quantile(np.abs(rounded), 0.8)
+    strong = np.abs(rounded) >= np.quantile(np.abs(rounded), _STRONG_QUANTILE)
     gain = np.median(exact[strong] / rounded[strong])
-    errors = np.sort(np.abs(rounded - exact / (gain if gain > 0.1 and abs(gain - 1) > 0.05 else 1)))
-    return float(np.abs(np.minimum(2 * errors, 1) - np.linspace(0, 1, len(errors))).max() + np.mean(errors > 0.65))
+    errors = np.sort(np.abs(rounded - exact / (gain if gain > _MIN_GAIN and abs(gain - 1) > _GAIN_SLACK else 1)))
+    distance = np.abs(np.minimum(2 * errors, 1) - np.linspace(0, 1, len(errors))).max()
+    return float(distance + np.mean(errors > _MAX_ROUNDING))
 
 
 def _same_blocks(copy: ComparedPicture, source: ComparedPicture, transform: Transform) -> tuple[Pixels, Pixels] | None:
@@ -99,13 +103,12 @@ def _same_blocks(copy: ComparedPicture, source: ComparedPicture, transform: Tran
     turn = matrix[:, :2].round()
     centre, room = _shared_square(transform, copy.shape)
     side = min(_BLOCKS_WINDOW, room - 2 * _BLOCK) // _BLOCK * _BLOCK
-    if side < 2 * _BLOCK or np.abs(matrix[:, :2] - turn).max() > 0.01:
+    if side < 2 * _BLOCK or np.abs(matrix[:, :2] - turn).max() > _MAX_RESAMPLING:
         return None
     left, top = corner = ((centre - side / 2) / _BLOCK).round().astype(int) * _BLOCK
     exact = np.column_stack([turn, (matrix @ [*centre, 1] + turn @ (corner - centre)).round()])
-    return copy.full_size()[top : top + side, left : left + side], _square(
-        source.full_size(), exact, side, cv2.INTER_NEAREST
-    )
+    own = copy.full_size()[top : top + side, left : left + side]
+    return own, _square(source.full_size(), exact, side, cv2.INTER_NEAREST)
 
 
 def _shared_square(transform: Transform, shape: alignment.Shape) -> tuple[NDArray[np.float64], int]:
@@ -139,7 +142,8 @@ def _bands(window: Pixels, side: int) -> NDArray[np.float64]:
     power = np.abs(np.fft.rfft2(tapered, norm="forward")) ** 2
     cycles = np.maximum(np.abs(np.fft.fftfreq(height, 1 / height))[:, None], np.arange(power.shape[1]))
     within = np.bincount(cycles.round().astype(np.intp).ravel(), power.ravel(), minlength=side)
-    return np.add.reduceat(within, [side // 20 + 1, side // 6, round(0.35 * side), side // 2 + 1])[[0, 2, 3]]
+    starts = [side // _COARSE_LONGEST + 1, side // _COARSE_SHORTEST, round(_FINEST_BAND * side), side // 2 + 1]
+    return np.add.reduceat(within, starts)[[0, 2, 3]]
 
 
 def _blocks(square: Pixels) -> Pixels:

@@ -8,11 +8,8 @@ from imshard.duplicates.best_copy import RankedImages, first_with
 from imshard.duplicates.groups import find_centres
 from imshard.duplicates.pairs import NO_PAIRS, Nodes, Pairs, distinct_pairs
 
-FOLLOW_UPS = 4
-"""Rounds of `follow_up` after which hardly a group still grows."""
-
-_NEAREST = 8
-_CROWD = 3
+FOLLOW_UPS = 4  # Rounds of `follow_up` after which hardly a group still grows.
+_NEAREST, _CROWD = 8, 3  # Among many copies none stands out, so 3 of an image's 8 nearest in one group are suspicious.
 
 
 def follow_up(
@@ -50,7 +47,6 @@ def _merging_pairs(centres: Nodes, links: Pairs, checked: Pairs, near: Pairs) ->
     np.minimum.at(best, centres, np.arange(len(centres)))
 
     # A group that was suspected of being linked to another is tried against that one's centre and best node.
-    # Among many copies no neighbour stands out, so having several in one group is grounds for suspicion too.
     keys, counts = np.unique(near[:, 0] * len(centres) + centres[near[:, 1]], return_counts=True)
     crowded = np.column_stack(np.divmod(keys[counts >= _CROWD], max(1, len(centres))))
     lesser, greater = centres[_crossings(np.concatenate([checked, crowded]), centres, sizes)].T

@@ -4,19 +4,24 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates.filters import Mask, edges
 from imshard.images.decode import Pixels
 
-Mask = NDArray[np.bool_]
 Doubles = NDArray[np.float64]
 
-_PATCH = 8
-_MIN_PATCHES, _MAX_PATCHES = 12, 400
-_MIN_TEXTURE = 4
-"""The mean squared slope, in levels a pixel, below which a patch cannot show that it moved."""
-_MAX_MOTION = 0.21
-"""The share of the difference that motion may explain. Fitted to noise or compression, it explains about a tenth."""
-_MIN_GRAIN, _SHARED_GRAIN = 2.5, 0.25
-"""The least spread of the Laplacian that is more than rounding, and the least correlation that a copy keeps of it."""
+_PATCH = 8  # Pixels: small, so that the parts of a subject can move apart.
+_MIN_PATCHES, _MAX_PATCHES = 12, 400  # An affine map explains too much of fewer, and more only cost time.
+_MIN_COVERED = 0.6  # Share of a patch that must lie within the mask.
+_MIN_TEXTURE = 4  # The mean squared slope, in levels a pixel, below which a patch cannot show that it moved.
+_BOLD_TEXTURE = 10  # Likewise. Past it patches count alike, so that a few bold edges do not outvote the rest.
+_MIN_SLANT = 0.03  # Share of texture on the weaker axis. Resizing snaps level and upright lines to the grid of pixels.
+_RIDGE_SHARE, _MIN_RIDGE = 0.05, 0.5  # Of the texture, and in its unit. They stop an edge from sliding along itself.
+_MAX_MOTION = 0.21  # Share of the difference that motion may explain. Of noise or compression it explains about 0.1.
+_MISFIT_FLOOR = 0.3  # Squared levels, so that a share of almost no difference is not taken for motion.
+
+_EVEN_SIDE, _EVEN_SHARE = 5, 0.4  # Pixels, and share of the picture: noise is read where there is least texture.
+_MIN_GRAIN = 2.5  # The least spread of the Laplacian, in levels, that is more than rounding.
+_SHARED_GRAIN = 0.25  # The least correlation that a copy keeps of it.
 
 
 def parts_moved(first: Pixels, second: Pixels, mask: Mask) -> bool:
@@ -29,21 +34,20 @@ def parts_moved(first: Pixels, second: Pixels, mask: Mask) -> bool:
         return False
     slopes, pulls = moments[:, :2, :2], moments[:, :2, 2:]
     texture = slopes[:, 0, 0] + slopes[:, 1, 1]
-    weights = 1 / (texture + 10)  # A few bold edges must not outvote the rest.
+    weights = 1 / (texture + _BOLD_TEXTURE)
     common = _affine_shifts(slopes * weights[:, None, None], pulls * weights[:, None, None], places)
     own_pulls = pulls - slopes @ common
     misfit = moments[:, 2, 2] - (common * (pulls + own_pulls)).sum(axis=(1, 2))
-    # The ridge stops a straight edge from sliding along itself.
-    shifts = np.linalg.solve(slopes + (0.05 * texture + 0.5)[:, None, None] * np.eye(2), own_pulls)
-    return bool(weights @ (shifts * own_pulls).sum(axis=(1, 2)) > _MAX_MOTION * weights @ (misfit + 0.3))
+    shifts = np.linalg.solve(slopes + (_RIDGE_SHARE * texture + _MIN_RIDGE)[:, None, None] * np.eye(2), own_pulls)
+    return bool(weights @ (shifts * own_pulls).sum(axis=(1, 2)) > _MAX_MOTION * weights @ (misfit + _MISFIT_FLOOR))
 
 
 def separate_grain(first: Pixels, second: Pixels, mask: Mask) -> bool:
     """Whether each of two grey pictures has noise of its own. Lossy compression, too, would make it so."""
     if not mask.any():
         return False
-    slope = cv2.morphologyEx(cv2.blur(cv2.max(first, second), (5, 5)), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-    even = mask & (slope <= np.quantile(slope[mask], 0.4))
+    slope = edges(np.asarray(cv2.blur(cv2.max(first, second), (_EVEN_SIDE, _EVEN_SIDE))), _EVEN_SIDE)
+    even = mask & (slope <= np.quantile(slope[mask], _EVEN_SHARE))
     one, other = (np.asarray(cv2.Laplacian(grey, cv2.CV_32F))[even] for grey in (first, second))
     spreads = one.std(), other.std()
     return bool(min(spreads) > _MIN_GRAIN and np.mean(one * other) < _SHARED_GRAIN * spreads[0] * spreads[1])
@@ -68,9 +72,8 @@ def _patch_moments(first: Pixels, second: Pixels, mask: Mask) -> tuple[Doubles, 
         return np.asarray(cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA), np.float32)
 
     wide, tall = (means(np.square(slope, dtype=np.float32)) / 16**2 for slope in (across, down))
-    # Level and upright lines are no evidence: resizing snaps them to the grid of pixels.
-    useful = (wide + tall > _MIN_TEXTURE) & (np.minimum(wide, tall) > 0.03 * (wide + tall)) & (means(mask) > 0.6)
-    found = np.flatnonzero(useful)
+    textured = (wide + tall > _MIN_TEXTURE) & (np.minimum(wide, tall) > _MIN_SLANT * (wide + tall))
+    found = np.flatnonzero(textured & (means(mask) > _MIN_COVERED))
     y, x = np.divmod(found[:: len(found) // _MAX_PATCHES + 1], columns)
     planes = (mask, total, total, cv2.Laplacian(total, cv2.CV_16S, ksize=3), across, down)
     terms = np.stack(

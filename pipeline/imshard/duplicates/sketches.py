@@ -22,10 +22,12 @@ Floats = NDArray[np.float32]
 SKETCH_SIDE = 16
 SKETCH_BYTES = SKETCH_SIDE**2
 
-_FINE, _COARSE = 10, 6
-"""Frequencies along each axis: for scoring, and for the search among windows."""
-_STEP = 0.08
-_SPANS = np.array([(start * _STEP, 1 - cut * _STEP) for cut in range(5) for start in range(cut + 1)])
+_FINE, _COARSE = 10, 6  # Frequencies along each axis: for scoring, and fewer for the search among windows.
+_EDGE_EMPHASIS = 1.5  # Power of the frequency that weights it, so that edges count for more than shading.
+_RIDGE = 2.0  # Of the sketch's own power. It keeps a change small enough for the linear approximation to hold.
+_SAMPLES = 64  # Points along a window, several to each pixel of the sketch.
+_STEP, _CUTS = 0.08, 5  # Share of a side between windows, and how many sizes. A small affine change bridges them.
+_SPANS = np.array([(start * _STEP, 1 - cut * _STEP) for cut in range(_CUTS) for start in range(cut + 1)])
 """The start and length of each window along one axis. The first is the whole."""
 _TURNS = [(swap, x, y) for swap in (False, True) for x in (1, -1) for y in (1, -1)]
 
@@ -83,8 +85,7 @@ def window_likeness(outer: Sketches, inner: Sketches, windows: NDArray[np.intp])
     seen = unit_rows((down @ square @ across.transpose(0, 2, 1) * _weights()).reshape(-1, _FINE**2))
     basis = (_centred(inner) @ _tangents()).reshape(-1, 7, _FINE**2)
     gram = basis @ basis.transpose(0, 2, 1)
-    # The ridge keeps the change small enough for the linear approximation to hold.
-    gram += (gram[:, :1, :1] + 1e-6) * np.diag(np.array([1e-4] + [2.0] * 6, np.float32))
+    gram += (gram[:, :1, :1] + 1e-6) * np.diag(np.array([1e-4] + [_RIDGE] * 6, np.float32))
     overlap = basis @ seen[..., None]
     mixture = np.linalg.solve(gram, overlap)
     return np.sqrt((mixture * overlap).sum(axis=(1, 2)).clip(0, 1)) * np.sign(mixture[:, 0, 0])
@@ -103,7 +104,7 @@ def _centred(sketches: Sketches) -> Floats:
 
 
 def _spectrum(sketches: Sketches) -> Floats:
-    flat = sketches.reshape(-1, SKETCH_SIDE**2).astype(np.float32)
+    flat = sketches.reshape(-1, SKETCH_BYTES).astype(np.float32)
     flat -= flat[:, :1].copy()  # A flat sketch must give zeros, not rounding errors.
     return unit_rows(flat @ _tangents()[:, : _FINE**2]).reshape(*sketches.shape[:-1], _FINE**2)
 
@@ -111,7 +112,7 @@ def _spectrum(sketches: Sketches) -> Floats:
 @cache
 def _weights() -> Floats:
     order = np.arange(_FINE, dtype=np.float32)
-    return (np.hypot(order[:, None], order) ** 1.5).astype(np.float32)
+    return (np.hypot(order[:, None], order) ** _EDGE_EMPHASIS).astype(np.float32)
 
 
 @cache
@@ -120,7 +121,7 @@ def _operators() -> Floats:
 
     The four give those of the row itself, of its slope, and of each of these times the distance from the centre.
     """
-    along = (np.arange(64) + 0.5) / 64
+    along = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
     # Tapering hides what edits most often change: the corners and the rim.
     taper = np.sin(np.pi * along) ** 0.5
     waves = np.cos(np.pi * np.arange(_FINE)[:, None] * along) * taper

@@ -11,22 +11,20 @@ from imshard.duplicates.comparison import TINY_SIDE
 from imshard.duplicates.pairs import Pairs, distinct_pairs
 from imshard.duplicates.sketches import SKETCH_SIDE, Floats, Sketches, best_window, whole_likeness, window_likeness
 
-NEIGHBOURS = 10
-"""How many neighbours of each image `choose_pairs` is tuned for."""
+NEIGHBOURS = 10  # How many neighbours of each image `choose_pairs` is tuned for.
 
-_CROP_NEIGHBOURS, _CROP_DISTANCE = 2, 0.7
-"""A crop is looked for among this many of the nearest, within this share of the furthest one's distance."""
-_FLAT = 6
-_MAX_PAIRS = 3
-_SAME, _ALIKE = 0.004, 0.1
-"""Misfits between sketches, as 1 - cosine: of one frame in two files, and the most that an edit leaves."""
-_APART = 0.3
-"""A neighbour stands out if it is at this share of the distance, or of the misfit, of the furthest one."""
+_CROP_NEIGHBOURS, _CROP_DISTANCE = 2, 0.7  # Crops are sought in this many, within this share of the furthest distance.
+_FLAT = 6  # Levels. A sketch that spans no more has no layout to compare, only a level.
+_MAX_PAIRS = 3  # For each image, since every pair opens two files.
+_SAME, _ALIKE = 0.004, 0.1  # 1 - cosine of sketches: of one frame in two files, and the most that an edit leaves.
+_APART = 0.3  # A neighbour stands out if it is at this share of the distance, or of the misfit, of the furthest one.
 _ROWS_AT_ONCE = 256
 
-_WAVES = 4
-_TOLERANCE, _CELL, _GRIDS = 0.6, 4.0, 3
-"""In grey levels: how far a copy's shading strays, and the side of the cells that bring copies together."""
+_WAVES = 4  # Frequencies along each axis: few, since those of the whole collection are held at once.
+_TOLERANCE, _CELL = 0.6, 4.0  # Levels: how far a copy's shading strays, and the side of the cells that gather copies.
+_CELL_AXES = 5  # Coefficients that choose a cell. With the next, which orders it, they fit one 64-bit key.
+_GRIDS = 3  # Two copies that a cell's wall parts are together in one of this many shifted grids.
+_MIN_TURN = 4 * _TOLERANCE  # Shadings that differ by less lie the same way up, and are left to the vectors.
 
 
 def choose_pairs(
@@ -60,17 +58,16 @@ def turned_pairs(shadings: NDArray[np.float16]) -> Pairs:
     sizes = np.abs(shadings).view(np.uint16)  # Positive halves sort as their bits do, and far sooner.
     one, other = sizes[:, down * _WAVES + across], sizes[:, across * _WAVES + down]
     unturned = np.hstack([np.maximum(one, other), np.minimum(one, other)[:, down != across]]).view(np.float16)
-    coarse, found = unturned[:, :5].astype(np.float32) / _CELL, []
-    # Two copies that a cell's wall parts are together in one of the shifted grids.
+    coarse, found = unturned[:, :_CELL_AXES].astype(np.float32) / _CELL, []
     for grid in range(_GRIDS):
-        cells = (coarse + grid / _GRIDS).astype(np.int64) @ (1 << 8 * np.arange(5))
-        order = np.argsort(cells << 16 | unturned[:, 5].view(np.uint16), kind="stable")
+        cells = (coarse + grid / _GRIDS).astype(np.int64) @ (1 << 8 * np.arange(_CELL_AXES))
+        order = np.argsort(cells << 16 | unturned[:, _CELL_AXES].view(np.uint16), kind="stable")
         adjacent = np.column_stack([order[:-1], order[1:]])[np.diff(cells[order]) == 0]
         for column in reversed(unturned.T):  # Each look leaves few pairs for the next.
             adjacent = adjacent[np.abs(column[adjacent[:, 0]] - column[adjacent[:, 1]]) <= _TOLERANCE]
         found.append(adjacent)
     pairs = distinct_pairs(np.concatenate(found))
-    return pairs[np.abs(shadings[pairs[:, 0]] - shadings[pairs[:, 1]]).max(axis=1) > 4 * _TOLERANCE]
+    return pairs[np.abs(shadings[pairs[:, 0]] - shadings[pairs[:, 1]]).max(axis=1) > _MIN_TURN]
 
 
 def _choose(
@@ -80,7 +77,7 @@ def _choose(
     distances = np.where(real, 1 - similarities, 0)
     furthest = distances.max(axis=1, keepdims=True)
     turns = 1 - whole_likeness(own, others)
-    flat = np.flatnonzero(np.ptp(own, axis=1) <= _FLAT)  # These have no layout to compare, only a level.
+    flat = np.flatnonzero(np.ptp(own, axis=1) <= _FLAT)
     turns[flat] = np.abs(own[flat, None].astype(np.int16) - others[flat]).max(axis=2, keepdims=True) > _FLAT
     whole = turns.min(axis=2)
     misfit = whole.copy()

@@ -15,27 +15,37 @@ from imshard.settings import nearest
 Floats = NDArray[np.float32]
 
 DEFAULT_METHOD = "svm"
-_REPULSION = 0.15
-_LINKS, _SMOOTHING_STEPS = 14, 3
-_PSEUDO_LIKED, _PSEUDO_UNLIKED = 10, 200
-_COST, _PSEUDO_COST = 1.5, 0.5
+SAME = 0.9995  # The cosine from which a candidate is taken for a marked image.
+_MIN_POOL = 600  # Candidates for each probe. A wider pool lets feedback remove more errors.
+_REPULSION = 0.15  # Weight of the unlikes in a moved query: small, since they do not say what is wanted.
 _ROWS_AT_ONCE = 1024
-_GRAPH_SIZE, _GRAPH_LINKS, _ONE_WAY, _FLOW = 800, 8, 0.25, 0.85
-"""Marks spread over this many candidates. A link that runs one way counts less, and each step passes on a share."""
-SAME = 0.9995
-"""The cosine from which a candidate is taken for a marked image."""
-_ANCHOR = 20
-"""How many candidates it takes to move a Gaussian halfway from its seed."""
+
+_LINKS, _SMOOTHING_STEPS = 14, 3  # Neighbours and rounds, over which a mark speaks for the images around it.
+_OWN_SHARE = 0.1  # What is left of a point itself, which keeps the order within a tight cluster.
+_POINTS_PER_LINK = 10  # A small pool gets fewer links, or they would join unlike images.
+_LINK_POWER = 3  # Of a link's cosine, so that the closest count most.
+_GRAPH_SIZE, _GRAPH_LINKS = 800, 8  # Candidates that marks spread over, and links of each: the solve is cubic.
+_ONE_WAY, _FLOW = 0.25, 0.85  # A link that runs one way counts less, and each step passes on a share.
+_UNLIKED_VALUE = -0.5  # What an unlike spreads, where a like spreads 1.
+
+_PSEUDO_LIKED, _POOL_PER_LIKED = 10, 20  # Only the very best candidates, and fewer of a small pool, pass for liked.
+_PSEUDO_UNLIKED = 200  # About this many of the far half pass for unliked, which keeps the solves small.
+_COST, _PSEUDO_COST = 1.5, 0.5  # Of an error on a mark, and on a pseudo-label, which is less sure.
+_NEWTON_STEPS = 20  # A bound only: the fit stops when its support no longer changes.
+
+_FAR_GAUSSIANS, _MIXTURE_STEPS = 10, 3  # Gaussians for the far half, and rounds: few, as each search fits its own.
+_NARROWING = 1.5  # The pool's spread over a Gaussian's variance, since each covers only a part of it.
+_ANCHOR = 20  # How many candidates it takes to move a Gaussian halfway from its seed.
 
 
 def pool_size(k: int) -> int:
     """How many candidates to fetch with each probe, for `k` results."""
-    return max(600, 2 * k)
+    return max(_MIN_POOL, 2 * k)
 
 
 def probes(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
     """The (p, d) vectors whose nearest images make the pool: the moved query, and the like that it serves worst."""
-    wanted = _wanted(query, liked, unliked)
+    wanted = _wanted(query, liked)
     moved = _moved(wanted, unliked)
     return np.vstack([moved, liked[np.argsort(liked @ moved)[:1]]])
 
@@ -46,7 +56,7 @@ def score_pool(
     """Score (m, d) candidates from -1 to 1, higher for the more relevant. `method` is one of METHODS."""
     if method not in METHODS:
         raise UsageError(f"Unknown feedback method '{method}'. {nearest(method, METHODS)}")
-    wanted = _wanted(query, liked, unliked)
+    wanted = _wanted(query, liked)
     if len(pool) < 2:  # Nothing to learn from: the pool is ranked by distance alone.
         return pool @ _moved(wanted, unliked)
     # Without the push, smoothing could draw an ambiguous query in among what was unliked.
@@ -71,7 +81,7 @@ def _svm(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
     rough = _movement(wanted, unliked, pool)
     order = np.argsort(-rough, kind="stable")
     half = len(pool) // 2
-    best = order[: min(_PSEUDO_LIKED, len(pool) // 20)]
+    best = order[: min(_PSEUDO_LIKED, len(pool) // _POOL_PER_LIKED)]
     worst = order[half:][:: max(1, half // _PSEUDO_UNLIKED)]
     ends = np.concatenate([best, worst])
     membership = np.abs(np.linspace(1, -1, len(pool))[np.argsort(order)[ends]])
@@ -89,9 +99,9 @@ def _mixture(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
     Expectation-maximisation draws each mean towards the candidates that it explains; its seed anchors it.
     """
     far = np.argsort(_movement(wanted, unliked, pool), kind="stable")[: len(pool) // 2]
-    seeds = np.vstack([wanted, unliked, pool[far[:: max(1, len(far) // 10)]]])
-    means, variance = seeds, _spread(pool) / 1.5
-    for _ in range(3):
+    seeds = np.vstack([wanted, unliked, pool[far[:: max(1, len(far) // _FAR_GAUSSIANS)]]])
+    means, variance = seeds, _spread(pool) / _NARROWING
+    for _ in range(_MIXTURE_STEPS):
         densities = (pool @ means.T - (means**2).sum(axis=1) / 2) / variance
         shares = np.exp(densities - np.logaddexp.reduce(densities, axis=1, keepdims=True))
         means = (seeds * _ANCHOR + shares.T @ pool) / (_ANCHOR + shares.sum(axis=0))[:, None]
@@ -106,7 +116,7 @@ METHODS: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
 }
 
 
-def _wanted(query: Floats | None, liked: Floats, unliked: Floats) -> Floats:
+def _wanted(query: Floats | None, liked: Floats) -> Floats:
     if query is None and not len(liked):
         raise UsageError("Give a picture to search for, or one to like.")
     return liked if query is None else np.vstack([query, liked])
@@ -126,10 +136,8 @@ def _spread_marks(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
     It follows chains of close images, which a smooth boundary cuts across. The sources are scaled so that every mark
     keeps its own value, or a crowd of alike marks would outvote a lone one.
     """
-    marks, values = (
-        np.vstack([wanted, unliked]),
-        np.repeat(np.array([1, -0.5], np.float32), [len(wanted), len(unliked)]),
-    )
+    marks = np.vstack([wanted, unliked])
+    values = np.repeat(np.array([1, _UNLIKED_VALUE], np.float32), [len(wanted), len(unliked)])
     to_marks = pool @ marks.T
     free = to_marks.max(axis=1) < SAME
     points = np.vstack([marks, pool[free]])
@@ -148,10 +156,10 @@ def _spread_marks(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
 
 def _links(points: Floats, count: int) -> tuple[NDArray[np.intp], Floats]:
     """Each point's nearest, itself among them, and the weights of those links. A small pool gets fewer than `count`."""
-    count = min(count, 1 + len(points) // 10)
+    count = min(count, 1 + len(points) // _POINTS_PER_LINK)
     blocks = np.array_split(points, -(-len(points) // _ROWS_AT_ONCE))
     links = np.vstack([np.argpartition(block @ points.T, -count, axis=1)[:, -count:].copy() for block in blocks])
-    return links, (points[links] @ points[..., None])[..., 0].clip(min=0) ** 3
+    return links, (points[links] @ points[..., None])[..., 0].clip(min=0) ** _LINK_POWER
 
 
 def _smoothed(points: Floats) -> Floats:
@@ -160,8 +168,7 @@ def _smoothed(points: Floats) -> Floats:
     smooth = points
     for _ in range(_SMOOTHING_STEPS):
         smooth = unit_rows((weights[:, None] @ smooth[links])[:, 0])
-    # What is left of the point itself keeps the order within a tight cluster.
-    return unit_rows(smooth + 0.1 * points)
+    return unit_rows(smooth + _OWN_SHARE * points)
 
 
 def _fit_svm(
@@ -172,7 +179,7 @@ def _fit_svm(
     It takes a few small solves, where importing a library's solver would take a third of a cold search.
     """
     support = np.ones(len(sides), np.bool_)
-    for _ in range(20):
+    for _ in range(_NEWTON_STEPS):
         weights = np.zeros(len(sides))
         system = kernel[np.ix_(support, support)] + np.diag(1 / costs[support])
         weights[support] = np.linalg.solve(system, sides[support])

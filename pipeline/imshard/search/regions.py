@@ -15,8 +15,11 @@ from imshard.images.decode import WORKING_SIDE, Picture, Pixels
 REGION_CANDIDATES, SURROUNDING_CANDIDATES = 30, 10
 """How many images to check, of those nearest to the region's vector and to that of each of its surroundings."""
 
-_REGION_SIDE, _CANDIDATE_SIDE = 256, 640
-_MIN_SCORE = 0.7
+_REGION_SIDE, _CANDIDATE_SIDE = 256, 640  # Pixels. The region may be only a small part of a candidate.
+_REGION_POINTS, _REGION_LEVELS = 400, 7  # Points and scales: many scales, since its size in a candidate is unknown.
+_CANDIDATE_POINTS, _CANDIDATE_LEVELS = 600, 5  # Likewise, but more points, since few of them fall within the region.
+_PIXELS_PER_POINT = 250  # A candidate gets one more point for this many pixels, to keep a large one covered.
+_MIN_SHARED, _MIN_SCORE = 100, 0.7  # Pixels and correlation. Less of either could agree by chance.
 
 
 class Region(NamedTuple):
@@ -81,7 +84,7 @@ class RegionFinder:
         self.part = region.cut(picture)
         """The region as a picture, to be described."""
         self._grey = alignment.grey_of(self.part, _REGION_SIDE)
-        self._points = InterestPoints.of(self._grey, count=400, levels=7)
+        self._points = InterestPoints.of(self._grey, count=_REGION_POINTS, levels=_REGION_LEVELS)
         self._corners = alignment.trackable_corners(self._grey)
         place = np.array([[region.width, 0, region.x], [0, region.height, region.y], [0, 0, 1]])
         self._place = place / np.array([[picture.width], [picture.height], [1]])
@@ -91,7 +94,9 @@ class RegionFinder:
         grey = alignment.grey_of(candidate, _CANDIDATE_SIDE)
         # A region with no interest points can still be found where it was cut from.
         transforms = [self._place]
-        points = InterestPoints.of(grey, count=grey.size // 250 + 600, levels=5)
+        points = InterestPoints.of(
+            grey, count=grey.size // _PIXELS_PER_POINT + _CANDIDATE_POINTS, levels=_CANDIDATE_LEVELS
+        )
         if (match := alignment.match_points(self._points, points)) is not None:
             refined = alignment.refine(self._grey, self._corners, grey, match)
             transforms.append(match if refined is None else refined)
@@ -100,7 +105,7 @@ class RegionFinder:
 
     def _score(self, grey: Pixels, transform: Transform) -> float:
         own, other, shared = alignment.laid_together(self._grey, grey, transform)
-        if np.count_nonzero(shared) < max(100, own.size / 2):
+        if np.count_nonzero(shared) < max(_MIN_SHARED, own.size / 2):
             return 0.0
         return min(1.0, correlation(own, other, shared, noise=0))
 

@@ -11,18 +11,14 @@ from imshard.neighbours.rows import unit_rows
 
 Floats = NDArray[np.float32]
 
-POOL = 400
-"""Only this many candidates are re-ordered, so asking for more results does not change the first ones."""
-NEIGHBOURS = 10
-EXPANSION = 16
-FULL_POOL = 200
-"""With fewer candidates than this, groups of similar images are small too, and neighbourhoods shrink to match."""
-OWN_SHARE = 0.2
-"""The weight of the plain cosine in the new order."""
-SAME = 0.999
-COPY = 0.9
-SAFE_PLACES = (2, 5, 8, 9)
-"""The furthest that the runners-up by cosine can fall. One of them may be the only true match."""
+POOL = 400  # Only this many candidates are re-ordered, so asking for more results does not change the first ones.
+NEIGHBOURS, EXPANSION = 10, 16  # Fellows averaged into each candidate, and means averaged into the query.
+FULL_POOL = 200  # With fewer candidates, groups of similar images are small too, and neighbourhoods shrink to match.
+OWN_SHARE = 0.2  # The weight of the plain cosine in the new order.
+SAME, COPY = 0.999, 0.9  # Cosines of the query itself and of a near copy, which no neighbourhood should displace.
+SAFE_PLACES = (2, 5, 8, 9)  # The furthest that the runners-up by cosine can fall. One may be the only true match.
+_ONE_WAY = 0.7  # Weight of a link that is not returned, since those that run both ways are surer.
+_COMMON_SHARE = 0.5  # Of the candidates' mean, taken from the query: what all share says nothing about their order.
 
 
 def candidate_count(k: int) -> int:
@@ -55,12 +51,11 @@ def _agreement(points: Floats) -> Floats:
     rows, columns, closeness = _nearest(points @ points.T, int(NEIGHBOURS * reach))
     weights = np.zeros((len(points), len(points)), np.float32)
     weights[rows, columns] = np.sqrt(closeness)
-    weights[rows, columns] *= np.where(weights[columns, rows] > 0, 1, 0.7)  # Links that run both ways are surer.
+    weights[rows, columns] *= np.where(weights[columns, rows] > 0, 1, _ONE_WAY)
     means = unit_rows(weights @ points)
     _, columns, closeness = _nearest((means @ means[0])[None], int(EXPANSION * reach))
     expanded = unit_rows(closeness @ means[columns])
-    # What all candidates share says nothing about their order.
-    return means @ unit_rows(expanded - 0.5 * means.mean(axis=0))
+    return means @ unit_rows(expanded - _COMMON_SHARE * means.mean(axis=0))
 
 
 def _nearest(cosines: Floats, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
