@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,9 @@ from imshard.images.reading import Content, read_members
 from imshard.reader.queries import ImageLike, Query
 from imshard.reader.search import Search
 from imshard.reader.threads import in_parallel, one_thread
+from imshard.search import feedback
+from imshard.search.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Match, Region, RegionFinder
 from imshard.store.rows import WHEREABOUTS, rows_at
-
-if TYPE_CHECKING:
-    from imshard.search.regions import Match, RegionFinder
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +26,6 @@ def search_with_feedback(
     search: Search, query: Query | None, like: Sequence[ImageLike], unlike: Sequence[ImageLike], method: str | None
 ) -> pa.Table:
     """Images like the query and the liked ones, and unlike the others, which are never among the results."""
-    from imshard.search import feedback
-
     index = search.state.index
     names, vectors = search.embedder.embed([query] if query else [])
     liked, unliked = (search.embedder.embed(list(search.embedder.queries(marks)))[1] for marks in (like, unlike))
@@ -50,8 +46,6 @@ def search_with_feedback(
 @one_thread()
 def search_region(search: Search, query: Query, region: str | Sequence[int]) -> pa.Table:
     """Images that hold the region come first, with the `box` where; then those that only look like it."""
-    from imshard.search.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Region, RegionFinder
-
     index, embedder = search.state.index, search.embedder
     picture = embedder.picture(query)
     box = Region.parse(region if isinstance(region, str) else ",".join(map(str, region)))
@@ -70,13 +64,13 @@ def search_region(search: Search, query: Query, region: str | Sequence[int]) -> 
     return table.append_column("box", pa.array(boxes, pa.list_(pa.int32())))
 
 
-def _matches(search: Search, finder: "RegionFinder", places: NDArray[np.int64]) -> dict[int, "Match"]:
+def _matches(search: Search, finder: RegionFinder, places: NDArray[np.int64]) -> dict[int, Match]:
     """Open the images at `places` again, and give the match of each that holds the region."""
     limits = search.embedder.limits
     rows = rows_at(search.state.store, search.state.segments, places, [*WHEREABOUTS, "digest"])
     unread = []
 
-    def find(candidate: tuple[Content, bytes]) -> "Match | None":
+    def find(candidate: tuple[Content, bytes]) -> Match | None:
         content, digest = candidate
         if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != digest:
             unread.append(digest)

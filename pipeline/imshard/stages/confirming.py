@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from imshard.config import Limits
 from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up
 from imshard.duplicates.pairs import Pairs, distinct_pairs
+from imshard.duplicates.suspects import shading, turned_pairs
 from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.reader.duplicates import VERDICTS, among, images_and_copies, pairs_in, read_verdicts, translate
@@ -64,7 +65,6 @@ def _bereaved(verdicts: pa.Table, keys: NDArray[np.int64]) -> Pairs:
 
 
 def _turned(store: Store, tiers: tuple[Tier, ...], places: NDArray[np.int64]) -> Pairs:
-    from imshard.duplicates.suspects import shading, turned_pairs
     from imshard.reader.index import StoredIndex
 
     index = StoredIndex(store, tiers)

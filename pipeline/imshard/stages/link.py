@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.duplicates.suspects import choose_pairs
 from imshard.reader.index import shared_index
 from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job, lacking
@@ -90,8 +91,6 @@ def _link_segments(
                 np.maximum(1 - similarity, 0),
             )
             if confirming:
-                from imshard.duplicates.suspects import choose_pairs
-
                 first = ~np.isin(places, repeated)
                 sides = np.minimum(batch["width"].to_numpy(), batch["height"].to_numpy())[first]
                 sketches = index.sketches(own[first])
