@@ -25,7 +25,7 @@ BENCHMARKS = {
     "quality": "main_job quality {}/caltech101 --profiles fast balanced best",
     "nights": "nightly nights {}/20k {}/30k {}/50k --added {}/1k --keep {}/store-100k",
     "scan": "nightly scan",
-    "kills": "nightly kills {}/caltech101/panda {}/1k",
+    "kills": "kills {}/caltech101",
     "s3": "from_s3 {}/20k",
     "kernels": "descriptors kernels {}/caltech101",
     "classic": "descriptors classic {}/20k",

@@ -1,5 +1,6 @@
 """Pictures, stores and processes for tests."""
 
+import errno
 import io
 import json
 import os
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -17,6 +19,7 @@ from imshard.store.files import Store
 from imshard.store.rows import gather_rows
 from imshard.store.selection import Selection
 from imshard.store.snapshots import latest_snapshot, read_manifest
+from imshard.whole_files import whole_file
 
 PIXELS = {"descriptors": {"pixels": {"side": 8, "colour": True}}}
 PIXEL_FLAGS = ["--set", "descriptors={pixels: {side: 8, colour: true}}"]
@@ -33,6 +36,11 @@ def encoded(image, kind="JPEG", **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def with_comment(jpeg, text):
+    """The same picture under other metadata."""
+    return jpeg[:2] + b"\xff\xfe" + (len(text) + 2).to_bytes(2) + text + jpeg[2:]
 
 
 def write(path, content):
@@ -67,6 +75,17 @@ def after_scan(action):
         return run
 
     return wrap
+
+
+def no_room(refuses):
+    """Within the block, the disk is full for each path for which `refuses` is true."""
+
+    def writing(path, *arguments):
+        if refuses(str(path)):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return whole_file(path, *arguments)
+
+    return patch("imshard.store.objects.whole_file", writing)
 
 
 def manifest_of(store):

@@ -8,10 +8,7 @@ from prefect import flow
 import imshard
 from imshard.configure import read_layers, resolve
 from imshard.errors import StoreError
-from imshard.run import Stage
-from imshard.stages.compaction import compact
-from imshard.stages.extract import extract
-from imshard.stages.scan import scan
+from imshard.run import maintain
 from imshard.store.maintenance import KEEP_DAYS, Checked
 from imshard_flows.stage_tasks import flow_tasks
 
@@ -32,8 +29,8 @@ def maintenance_flow(
     location = resolve(read_layers(file=config, store=store)).store
     with flow_tasks() as tasks:
         checked = tasks.run("check", lambda: _check(location, repair))
-        options: dict[str, Any] = {"store": location, "workers": workers, "scheduler": scheduler, "config": config}
-        compacted = tasks.run("compact", lambda: imshard.index(progress=tasks.progress, wrap=_compacting, **options))
+        options: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "config": config}
+        compacted = tasks.run("compact", lambda: maintain(location, progress=tasks.progress, **options))
         freed = tasks.run("gc", lambda: imshard.gc(location, keep_days=keep_days))
         summary = {
             "snapshot": compacted.snapshot,
@@ -54,12 +51,3 @@ def _check(store: str, repair: bool) -> Checked:
             "Restore from a backup, or run this flow with `repair`."
         )
     return checked
-
-
-def _compacting(stage: Stage) -> Stage:
-    """A run that lists no source. Extraction remakes what a repair dropped; later stages serve the merged segments."""
-    if stage is scan:
-        return lambda job, draft: draft
-    if stage is extract:
-        return lambda job, draft: compact(job, extract(job, draft), tolerated=1)
-    return stage

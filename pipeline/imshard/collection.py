@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from imshard.errors import UsageError
+from imshard.locations import Location
 from imshard.reader import predictions
 from imshard.reader.class_names import given_names
 from imshard.reader.clusters import cluster_table
@@ -38,7 +39,9 @@ class Collection:
     Each method loads only the libraries that it needs, since commands start in a new process.
     """
 
-    def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
+    def __init__(self, store: Location, *, snapshot: int | None = None, config: Location | None = None) -> None:
+        """`config` is a settings file other than ./config.yaml. No export replaces the files that it names."""
+        self._config = config
         files = Store(os.fspath(store), cached=True)
         self._snapshot = require_snapshot(files, snapshot)
         self._state = State(files, read_manifest(files, self._snapshot), self._snapshot.config)
@@ -219,11 +222,11 @@ class Collection:
         return status(self._state, self._snapshot)
 
     def export(self, file: str | os.PathLike[str], *, vectors: bool = False, where: str | None = None) -> int:
-        """Write `images()` to a .parquet or .csv file, and return the number of rows."""
+        """Write `images()` to a .parquet or .csv file, and return the number of rows. It never replaces an input."""
         from imshard.reader.export import export
 
         images = self._where(where, self._images.names)
-        export(self._state, images, file, vectors=vectors)
+        export(self._state, images, file, vectors=vectors, config=self._config)
         return len(images)
 
     @cached_property

@@ -1,6 +1,5 @@
 """A collection with what people need in order to look through it: pictures by id, filters, and the map."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, wraps
@@ -14,7 +13,9 @@ from numpy.typing import NDArray
 
 from imshard.collection import Collection
 from imshard.errors import ImshardError, UsageError
+from imshard.locations import Location
 from imshard.reader.catalogue import Catalogue, Filter
+from imshard.reader.outputs import output_location, write_output
 from imshard.reader.pictures import thumbnail_of_file
 from imshard.reader.state import Stored
 from imshard.reader.status import HISTORY
@@ -54,8 +55,8 @@ class Page(NamedTuple):
 class Gallery(Collection):
     """Threads may share one. Its `search` also takes a `Filter` as `where`."""
 
-    def __init__(self, store: str | os.PathLike[str], *, snapshot: int | None = None) -> None:
-        super().__init__(store, snapshot=snapshot)
+    def __init__(self, store: Location, *, snapshot: int | None = None, config: Location | None = None) -> None:
+        super().__init__(store, snapshot=snapshot, config=config)
         self._annotating = Lock()
         self._annotations = list_entries(self._state.store)
         self._lasting: dict[Any, Any] = {}
@@ -72,6 +73,12 @@ class Gallery(Collection):
     def has_pictures(self) -> bool:
         """False for a store of given vectors, and for an empty one."""
         return any(THUMBNAILS in segment.tables for segment in self._state.segments)
+
+    def write(self, file: Location, make: Callable[[], bytes]) -> int:
+        """Write what `make` gives, unless the file is one that imshard reads. Gives its size."""
+        location, content = output_location(self._state, file, self._config), make()
+        write_output(location, [content])
+        return len(content)
 
     def is_outdated(self) -> bool:
         """Whether the store's newest snapshot is another than this, as it also is if the store was built afresh."""

@@ -6,6 +6,8 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from imshard.errors import UsageError
 
+Location = str | os.PathLike[str]
+
 _FILE = "file://"
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 

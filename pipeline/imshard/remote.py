@@ -17,6 +17,8 @@ from obstore.store import from_url
 from imshard.paging import PAGE, list_by_ranges
 
 RETRIES = 8
+_RETRY_SECONDS = 60
+"""With one more wait for an answer, a request still fails before the watchdog stops its sandbox."""
 _BOTO_FIELDS = {"path": "Key", "size": "Size", "last_modified": "LastModified", "e_tag": "ETag"}
 _ACCOUNT = ("AWS_ENDPOINT_URL", "AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 """A change to any of these makes a new connection."""
@@ -35,7 +37,11 @@ def connect(url: str, retries: int = RETRIES) -> tuple[Any, str]:
 def _bucket(scheme: str, bucket: str, retries: int, _variables: tuple[str | None, ...]) -> Any:
     backoff = {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=8), "base": 3}
     options: dict[str, Any] = {
-        "retry_config": {"max_retries": retries, "backoff": backoff},
+        "retry_config": {
+            "max_retries": retries,
+            "backoff": backoff,
+            "retry_timeout": timedelta(seconds=_RETRY_SECONDS),
+        },
         "client_options": {"allow_http": True, "timeout": timedelta(minutes=30), "read_timeout": timedelta(seconds=30)},
     }
     if scheme in ("s3", "s3a"):

@@ -12,9 +12,10 @@ from imshard.configure import Layer, read_layers, resolve
 from imshard.execution.progress import Progress, no_progress
 from imshard.execution.workers import Workers
 from imshard.features import create_descriptor
-from imshard.reader.predictions import CLASSIFIER, StoredClassifier
+from imshard.locations import Location
 from imshard.stages import classify
 from imshard.stages.cluster import cluster
+from imshard.stages.compaction import merge_small
 from imshard.stages.estimate import estimate
 from imshard.stages.extract import extract
 from imshard.stages.index import index as build_index
@@ -27,17 +28,18 @@ from imshard.stages.scan import scan
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from imshard.store.records import Manifest, Snapshot, Summary
-from imshard.store.snapshots import latest_snapshot, read_manifest, read_snapshot, require_snapshot
+from imshard.store.snapshots import latest_snapshot, read_manifest, require_snapshot
 
 if TYPE_CHECKING:
     from distributed import Client
 
 log = logging.getLogger(__name__)
 
-Location = str | os.PathLike[str]
 Stage = Callable[[Job, Draft], Draft]
 
-STAGES: tuple[Stage, ...] = (scan, extract, project, build_index, link, cluster, classify.classify, publish)
+_FROM_FEATURES: tuple[Stage, ...] = (project, build_index, link, cluster)
+STAGES: tuple[Stage, ...] = (scan, extract, *_FROM_FEATURES, classify.classify, publish)
+MAINTENANCE: tuple[Stage, ...] = (extract, merge_small, *_FROM_FEATURES, classify.classify, publish)
 _ATTEMPTS = 4
 
 
@@ -78,7 +80,7 @@ def index(
     files = Store(resolve(layers).store)
     base = latest_snapshot(files)
     resolved = _checked(layers, base)
-    return _run(STAGES, resolved, request, files, base, client, progress, wrap, started)
+    return _run(STAGES, resolved, request, files, base, client, progress, wrap, started).summary
 
 
 def train(
@@ -102,16 +104,40 @@ def train(
     layers = read_layers(settings, config, store=store, labels=labels, workers=workers, scheduler=scheduler)
     files = Store(resolve(layers).store)
     base = require_snapshot(files)
-    asked, built = _checked([*layers, {"classifier.enabled": True}], base), resolve([], base.config)
-    fixed = set(BuildSettings.model_fields) - {"classifier", "folder_labels"}
-    resolved = asked.model_copy(update={name: getattr(built, name) for name in fixed})
+    resolved = _as_built(_checked([*layers, {"classifier.enabled": True}], base), base, "classifier", "folder_labels")
     # A projection that learns from labels changes with them, and so does all that is built on it.
     taught = resolved.projection.supervised or resolved.projection.select == "fisher"
-    stages = (*((project, build_index, link, cluster) if taught else ()), classify.train, publish)
-    summary = _run(stages, resolved, Request("train"), files, base, client, progress, wrap, started)
-    model = read_manifest(files, read_snapshot(files, summary.snapshot)).models[CLASSIFIER]
-    report = StoredClassifier(files, model).report()
-    return report | {"snapshot": summary.snapshot, "seconds": summary.seconds}
+    stages = (*(_FROM_FEATURES if taught else ()), classify.train, publish)
+    draft = _run(stages, resolved, Request("train"), files, base, client, progress, wrap, started)
+    return draft.report | {"snapshot": draft.summary.snapshot, "seconds": draft.summary.seconds}
+
+
+def maintain(
+    store: Location | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    config: Location | None = None,
+    progress: Progress = no_progress,
+) -> Summary:
+    """Merge small segments, and make again what a repair dropped.
+
+    It lists no source and takes up no new setting or label file: those are for the next `index` to act on.
+    """
+    started = time.monotonic()
+    asked = resolve(read_layers(file=config, store=store, workers=workers, scheduler=scheduler))
+    files = Store(asked.store)
+    base = require_snapshot(files)
+    resolved = _as_built(asked, base).model_copy(update={"labels": None})
+    return _run(MAINTENANCE, resolved, Request("maintenance"), files, base, None, progress, None, started).summary
+
+
+def _as_built(asked: Config, base: Snapshot, *excepted: str) -> Config:
+    """`asked`, with the settings that shape a store as they are in `base`."""
+    built = resolve([], base.config)
+    return asked.model_copy(
+        update={name: getattr(built, name) for name in BuildSettings.model_fields.keys() - excepted}
+    )
 
 
 def _run(
@@ -124,7 +150,7 @@ def _run(
     progress: Progress,
     wrap: Callable[[Stage], Stage] | None,
     started: float,
-) -> Summary:
+) -> Draft:
     generation = base.number + 1 if base else 1
     lease = nullcontext() if request.dry_run else hold_lease(files, generation)
     with Workers(resolved.workers, client or resolved.scheduler, resolved.dask) as pool, lease:
@@ -132,12 +158,14 @@ def _run(
             job = Job(resolved, request, files, base, generation, pool, progress, started)
             draft = Draft(manifest=read_manifest(files, base) if base else Manifest())
             try:
-                return estimate(job, draft) if request.dry_run else _run_stages(stages, job, draft, wrap)
+                if request.dry_run:
+                    return draft.replace(summary=estimate(job, draft))
+                return _run_stages(stages, job, draft, wrap)
             except Overtaken:
                 base = latest_snapshot(files)
                 if attempt == _ATTEMPTS or base is None:
                     raise
-                if base.action not in ("index", "train") or base.config != resolved.recorded():
+                if base.action not in ("index", "train", "maintenance") or base.config != resolved.recorded():
                     raise
                 log.info("Another run published snapshot %d first. Building on it.", base.number)
     raise AssertionError("unreachable")
@@ -157,10 +185,10 @@ def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
     return config
 
 
-def _run_stages(stages: Sequence[Stage], job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Summary:
+def _run_stages(stages: Sequence[Stage], job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Draft:
     for stage in stages:
         start = time.monotonic()
         draft = (wrap(stage) if wrap else stage)(job, draft)
         seconds = draft.summary.stages | {stage.__name__: round(time.monotonic() - start, 2)}
         draft = draft.replace(summary=draft.summary.replace(stages=seconds))
-    return draft.summary
+    return draft

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from importlib import import_module
 
 import numpy as np
 
@@ -29,3 +30,12 @@ class Troublesome(Descriptor):
                 raise ZeroDivisionError("a bug in the descriptor")
             time.sleep(self.delay)
         return (pixels.reshape(len(pixels), -1).astype(np.float32) / 255) ** self.power
+
+
+def compare_but_crash_on_2(beat, positions, members, pairs, limits):
+    def crashing(in_hand, *, reading=False):
+        beat(in_hand, reading=reading)
+        if not reading and members["path"][pairs[in_hand.start][0]].as_py().rpartition("/")[2].startswith("2."):
+            os.kill(os.getpid(), signal.SIGSEGV)
+
+    return import_module("imshard.stages.comparing").compare_pairs(crashing, positions, members, pairs, limits)

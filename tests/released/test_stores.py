@@ -5,14 +5,19 @@ import pickle
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+import faiss
 import pytest
+from faiss.contrib.inspect_tools import get_invlist
 
 import imshard
+from imshard.errors import UsageError
+from imshard.neighbours import packing
 from tests.released import histories
 from tests.released.histories import KINDS, answers
-from tests.support import column
+from tests.support import column, with_comment, write
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +70,45 @@ def test_it_takes_the_next_night_without_extracting_again(written, kind, tmp_pat
     for name, old in before.items():
         assert column(store, name).items() >= old.items()
     assert imshard.check(store).damaged == [] and len(imshard.open(store).predict()) == night.indexed
+
+
+@pytest.mark.parametrize("change", ["refuses", "misreads"])
+def test_a_faiss_with_another_layout_gives_the_same_answers(written, change, monkeypatch):
+    def read_otherwise(reader):
+        if change == "refuses":
+            raise RuntimeError("fourcc not recognized")
+        ours, theirs = read(reader), faiss.ArrayInvertedLists(2, 8)
+        for number in range(2):
+            ids, codes = get_invlist(ours, number)
+            theirs.add_entries(number, len(ids), faiss.swig_ptr(ids), faiss.swig_ptr(codes[::-1].copy()))
+        return theirs.this.disown() or theirs
+
+    read, told = faiss.read_InvertedLists, pickle.loads((written / "vectors/answers.pickle").read_bytes())
+    monkeypatch.setattr(faiss, "read_InvertedLists", read_otherwise)
+    monkeypatch.setattr(packing, "_trusted_way", cache(packing._trusted_way.__wrapped__))
+    assert_holds(answers(written / "vectors/store"), told[None])
+    assert packing._trusted_way() is packing._rebuilt
+
+
+def test_this_faiss_reads_the_lists_in_place():
+    assert packing._trusted_way() is packing._in_place
+
+
+@pytest.mark.parametrize("kind", ["images", "irises"])
+def test_its_corrections_outlast_the_label_file(written, kind, tmp_path):
+    store = shutil.copytree(written / kind / "store", tmp_path / "store")
+    before = column(store, "label")
+    for _ in range(2):
+        imshard.index(store=store, labels=written / kind / "labels.csv", workers=1)
+        assert column(store, "label") == before
+    with pytest.raises(UsageError, match="labels"):
+        imshard.open(written / kind / "store").export(written / kind / "labels.csv")
+
+
+def test_its_images_are_known_again_when_retagged_and_renamed(written, tmp_path):
+    store = shutil.copytree(written / "images/store", tmp_path / "store")
+    source, before = shutil.copytree(written / "images/in", tmp_path / "in"), column(store, "id")
+    write(source / "tagged.jpg", with_comment((source / "renamed.jpg").read_bytes(), b"holiday"))
+    (source / "renamed.jpg").unlink()
+    imshard.index(store=store, move_sources={written / "images/in": source}, workers=1)
+    assert column(store, "id")[str(source / "tagged.jpg")] == before[str(written / "images/in/renamed.jpg")]

@@ -9,16 +9,22 @@ import subprocess
 import threading
 import urllib.request
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import psutil
 import pytest
 import troublesome
+from distributed import LocalCluster
 from PIL import Image
 
 import imshard
+import imshard.stages.cluster as stage
 from imshard.errors import RunError, StoreError
-from imshard.store.objects import LocalObjects
+from imshard.execution.progress import no_progress
+from imshard.run import maintain
+from imshard.stages import confirming
 from tests.support import (
     COMMAND,
     PIXEL_FLAGS,
@@ -31,6 +37,7 @@ from tests.support import (
     contents,
     encoded,
     fill,
+    no_room,
     picture,
     records,
     statuses,
@@ -149,18 +156,10 @@ def test_a_write_that_fails_in_a_worker_leaves_the_last_snapshot(photos, many, s
 
 
 @pytest.mark.parametrize("where", ["plan.parquet", "vectors", "indexes/", "clusters", "manifest.json", "snapshots/"])
-def test_a_full_disk_at_any_stage_leaves_the_last_snapshot(photos, store, monkeypatch, where):
+def test_a_full_disk_at_any_stage_leaves_the_last_snapshot(photos, store, where):
     build(photos, store)
     fill(photos, [30])
-    stage = LocalObjects._stage
-
-    def full(self, name, chunks):
-        if where in name:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return stage(self, name, chunks)
-
-    with monkeypatch.context() as patched, pytest.raises(StoreError, match="No space left"):
-        patched.setattr(LocalObjects, "_stage", full)
+    with no_room(lambda path: where in path), pytest.raises(StoreError, match="No space left"):
         build(None, store)
     assert (len(imshard.open(store)), imshard.check(store).damaged) == (12, [])
     assert build(None, store).decoded == (where == "plan.parquet")
@@ -214,15 +213,18 @@ def failing_proxy(endpoint, refuses):
             status, headers, body = 503, {}, b""
             if not refuses(self.path):
                 with urllib.request.urlopen(
-                    urllib.request.Request(endpoint + self.path, headers=self.headers)
+                    urllib.request.Request(endpoint + self.path, headers=self.headers, method=self.command)
                 ) as answer:
                     status, headers, body = answer.status, answer.headers, answer.read()
             self.send_response(status)
-            for name in {"ETag", "Last-Modified"} & set(headers):
+            for name in filter(headers.get, ["ETag", "Last-Modified", "Content-Range"]):
                 self.send_header(name, headers[name])
-            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Content-Length", headers.get("Content-Length", len(body)))
             self.end_headers()
             self.wfile.write(body)
+
+        def do_HEAD(self):
+            self.do_GET()
 
         def log_message(self, *_):
             pass
@@ -250,3 +252,110 @@ def test_an_object_store_that_fails_for_a_while_is_retried(bucket, moto, store, 
         assert build(None, store).snapshot == 1
         refusals.clear()
         assert (build(None, store).decoded, statuses(store)) == (1, {})
+
+
+@pytest.mark.parametrize("objects", [False, True])
+def test_a_request_that_stalls_past_the_watchdog_is_tried_on_the_next_run(bucket, moto, store, monkeypatch, objects):
+    for seed in range(3):
+        scene = Image.new("L", (60, 60))
+        scene.paste(200, (10, 10, 30 + 5 * seed, 30))
+        bucket.put(f"in/{seed}.png", encoded(scene, "PNG"))
+    answering = threading.Event()
+
+    def stalls(path):
+        return path.endswith("1.png") and not answering.wait(60)
+
+    with failing_proxy(moto, stalls) as endpoint:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+        try:
+            assert build(bucket / "in", store, settings={"limits.stall_seconds": 1.5, "objects": objects}).indexed == 2
+            assert statuses(store) == {"1.png": "unreadable"}
+        finally:
+            answering.set()
+        assert (build(None, store).indexed, statuses(store)) == (3, {})
+
+
+@pytest.mark.parametrize("step", ["Extracting", "Fitting the projection", "Indexing", "Fitting clusters", "Training"])
+def test_a_run_whose_workers_all_die_ends_at_any_step(tmp_path, store, step, monkeypatch):
+    fill(tmp_path / "in/a", range(6)), fill(tmp_path / "in/b", range(6, 12))
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, protocol="tcp://", **loopback) as cluster:
+
+        def lose_workers():
+            cluster.scale(0)
+            wait_until(lambda: not cluster.scheduler.workers)
+
+        def progress(label, total):
+            if label == step == "Fitting clusters":  # Past the map, which is one task, and into k-means.
+                monkeypatch.setattr(stage, "fit_clusters", lambda *given: (lose_workers(), fit_clusters(*given))[1])
+            elif label == step:
+                lose_workers()
+            return no_progress(label, total)
+
+        fit_clusters, settings = stage.fit_clusters, {"dask.wait_seconds": 0.3, "classifier.enabled": True}
+        options = {"labels": "folders", "scheduler": cluster.scheduler_address, "progress": progress}
+        with pytest.raises(RunError, match=r"no worker for 0\.3 s"):
+            build(tmp_path / "in", store, settings=settings, **options)
+
+
+def test_a_pair_that_crashes_the_comparison_is_set_aside_alone(photos, store, monkeypatch, caplog):
+    for seed in range(4):
+        write(photos / f"{seed}.png", encoded(picture(50 + seed, (200, 150)), "PNG"))
+        write(photos / f"{seed}.jpg", encoded(picture(50 + seed, (200, 150)), quality=90))
+    sandboxed = confirming.map_sandboxed
+
+    def crashing(run, seconds, _function, *arguments):
+        return sandboxed(run, seconds, "troublesome:compare_but_crash_on_2", *arguments)
+
+    monkeypatch.setattr(confirming, "map_sandboxed", crashing)
+    build(photos, store)
+    found = {os.path.basename(path) for path in imshard.open(store).duplicates()["path"].to_pylist()}
+    assert found == {f"{seed}.{kind}" for seed in (0, 1, 3) for kind in ("png", "jpg")}
+    assert "2.png" in caplog.text and "SIGSEGV" in caplog.text
+    assert build(None, store).reread == 0
+
+
+def test_a_store_without_hard_links_is_refused_before_any_work(photos, store, monkeypatch):
+    monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError(errno.EPERM, "Operation not permitted")))
+    with pytest.raises(StoreError, match="no hard links"):
+        build(photos, store, wrap=lambda _: pytest.fail("A stage began."))
+    assert not store.exists()
+
+
+def test_gc_makes_its_own_room_on_a_full_disk(photos, store):
+    build(photos, store)
+    build(None, store, refit=True)
+    files, foretold = len(list(store.rglob("*"))), imshard.gc(store, keep_days=0, dry_run=True)
+    with no_room(lambda _: len(list(store.rglob("*"))) > files - 5):
+        assert imshard.gc(store, keep_days=0) == foretold and foretold.files > 5
+    assert imshard.check(store).damaged == []
+
+
+@pytest.mark.parametrize("away", ["unreadable", "missing"])
+def test_new_settings_are_refused_while_stored_images_cannot_be_read(tmp_path, photos, store, away):
+    fill(tmp_path / "mount", [50, 51])
+    (photos / "linked").symlink_to(tmp_path / "mount")
+    build(photos, store)
+    before = column(store, "id")
+    unmount = partial((tmp_path / "mount").rename, tmp_path / "away")
+    options = {"wrap": after_scan(unmount)} if away == "missing" else unmount() and {}
+    with pytest.raises(RunError, match="2 cannot be read"):
+        build(None, store, settings=TROUBLESOME, **options)
+    assert column(store, "id") == before
+    assert build(None, store, settings=TROUBLESOME, allow_deletions=True).indexed == 12
+    (tmp_path / "away").rename(tmp_path / "mount")
+    build(None, store, settings=TROUBLESOME)
+    assert column(store, "id") == before
+
+
+def test_a_raised_limit_is_acted_on_after_maintenance_and_after_an_outage(tmp_path, photos, store):
+    write(tmp_path / "mount/large.jpg", encoded(picture(99, (300, 300))))
+    (photos / "linked").symlink_to(tmp_path / "mount")
+    build(photos, store, settings={"limits.max_pixels": 10_000})
+    config = write(tmp_path / "settings.yaml", b"limits: {max_pixels: 100000}\n")
+    maintain(store, config=config, workers=1)
+    (tmp_path / "mount").rename(tmp_path / "away")
+    build(None, store, config=config)
+    assert statuses(store)["large.jpg"] == "too_large"
+    (tmp_path / "away").rename(tmp_path / "mount")
+    assert (build(None, store, config=config).indexed, statuses(store)) == (13, {})

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def open_collection(store: str | None, config: str | None, assignments: list[str] | None) -> "Collection":
     from imshard.collection import Collection
 
-    return Collection(store_location(store, config, assignments))
+    return Collection(store_location(store, config, assignments), config=config)
 
 
 def search(

@@ -22,7 +22,7 @@ def report(
     from imshard.gallery import Gallery
     from imshard.views.report import write_report
 
-    gallery = Gallery(store_location(store, config, assignments))
+    gallery = Gallery(store_location(store, config, assignments), config=config)
     print_record({"file": file, "snapshot": gallery.snapshot, "bytes": write_report(gallery, file)}, as_json)
 
 

@@ -14,15 +14,21 @@ import tempfile
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import Pipe
-from typing import Any
+from typing import Any, Protocol
 
-from imshard.errors import RunError
+from imshard.errors import ImageError, RunError
 
-Beat = Callable[[range | None], None]
-"""Reports which members are in hand; None means that what follows may take long and is no file's fault."""
+
+class Beat(Protocol):
+    def __call__(self, in_hand: range | None, *, reading: bool = False) -> None:
+        """Report which items are in hand, and whether their bytes are still awaited.
+
+        None means that what follows may take long and is no file's fault.
+        """
+
 
 _START_SECONDS = 900
 """Allowed while no file is in hand: for imports, compilation, fetching a model and writing results."""
@@ -39,29 +45,37 @@ SANDBOX_ENVIRONMENT = {
 
 
 class SandboxLost(Exception):
-    """The child died, or `stalled`. `suspects` is the last range that it reported."""
+    """The child died, or `stalled`. `suspects` and `reading` are what it last reported."""
 
-    def __init__(self, how: str, *, stalled: bool, suspects: range | None) -> None:
+    def __init__(self, how: str, stalled: bool, suspects: range | None, reading: bool) -> None:
         super().__init__(how)
-        self.stalled, self.suspects = stalled, suspects
+        self.stalled, self.suspects, self.reading = stalled, suspects, reading
+
+    def blaming(self) -> ImageError:
+        """The failure of a file that was alone in the sandbox. A disk or server that keeps silent is not its fault."""
+        if not self.stalled:
+            return ImageError(f"crashed its worker ({self})", "crashed")
+        if self.reading:
+            return ImageError(f"gave no answer: {self}", "unreadable")
+        return ImageError(f"never finished: {self}", "timeout")
 
 
 class Pulse:
     """What a child has in hand, in memory that its parent shares. A message for each beat would cost a core's turn."""
 
-    LAYOUT = struct.Struct("3q")
-    """How many beats there have been, then the range's start and stop, or -1 for none."""
+    LAYOUT = struct.Struct("3q?")
+    """How many beats there have been, then the range's start and stop, or -1 for none, and whether it is reading."""
 
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, self.LAYOUT.size)
 
-    def beat(self, in_hand: range | None) -> None:
+    def beat(self, in_hand: range | None, *, reading: bool = False) -> None:
         bounds = (-1, -1) if in_hand is None else (in_hand.start, in_hand.stop)
-        self._memory[:] = self.LAYOUT.pack(self.read()[0] + 1, *bounds)
+        self._memory[:] = self.LAYOUT.pack(self.read()[0] + 1, *bounds, reading)
 
-    def read(self) -> tuple[int, range | None]:
-        count, start, stop = self.LAYOUT.unpack(self._memory)
-        return count, None if start < 0 else range(start, stop)
+    def read(self) -> tuple[int, range | None, bool]:
+        count, start, stop, reading = self.LAYOUT.unpack(self._memory)
+        return count, None if start < 0 else range(start, stop), reading
 
 
 class _Child:
@@ -89,7 +103,7 @@ class _Child:
             self.close()
             code = self.process.returncode
             how = signal.Signals(-code).name if code and code < 0 else f"exit status {code}"
-            raise SandboxLost(how, stalled=False, suspects=self._pulse.read()[1]) from None
+            raise SandboxLost(how, False, *self._pulse.read()[1:]) from None
         if kind == "error":
             raise value
         return value
@@ -101,7 +115,7 @@ class _Child:
                 last, since = latest, time.monotonic()
             elif time.monotonic() - since > (_START_SECONDS if last[1] is None else stall_seconds):
                 self.close()
-                raise SandboxLost(f"no progress for {stall_seconds:g} s", stalled=True, suspects=last[1])
+                raise SandboxLost(f"no progress for {stall_seconds:g} s", True, *last[1:])
 
     def close(self) -> None:
         self.process.kill()

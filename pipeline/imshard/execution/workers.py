@@ -1,11 +1,11 @@
 """The Dask cluster of one run: the user's, or a local one that starts when the first task needs it."""
 
+import logging
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import islice
 from pkgutil import resolve_name
@@ -18,15 +18,17 @@ from imshard import __version__
 from imshard.config.cluster import ClusterAccess
 from imshard.errors import ImshardError, RunError
 from imshard.execution.sandbox import call_sandboxed, close_sandboxes
+from imshard.waiting import RECOUNT_SECONDS, await_workers, explained, gather, patient_for
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 CALLS_A_THREAD = 3
 """So many tasks are in flight for each thread of the cluster."""
-_RECOUNT_SECONDS = 1
 
 
 class Workers:
@@ -42,14 +44,17 @@ class Workers:
         """Whether tasks run in other processes, which may see other files and have other packages."""
         self._started = ExitStack()
         self._warming: list[threading.Thread] = []
-        self._counted = (-float(_RECOUNT_SECONDS), 0)
+        self._counted = (-float(RECOUNT_SECONDS), 0)
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._started:
-            self.release_sandboxes(ended=True)
+        try:
+            with self._started:
+                self.release_sandboxes(ended=True)
+        except Exception as error:  # The run's outcome is settled, and an error would say that it had failed.
+            log.warning("The Dask cluster did not close cleanly: %s", error)
 
     @cached_property
     def client(self) -> "Client":
@@ -63,8 +68,9 @@ class Workers:
             client = clusters.connect(self._started, self._scheduler, self._access)
         else:
             client = self._scheduler or clusters.start_cluster(self._started, self._access)
-        with _explained():
-            self._await_workers(client)
+        self._started.enter_context(patient_for(client, self._access.wait_seconds))
+        with explained():
+            await_workers(client)
             _check_versions(client)
         return client
 
@@ -75,16 +81,15 @@ class Workers:
             from dask.system import CPU_COUNT
 
             return self._count or int(CPU_COUNT)
-        if time.monotonic() - self._counted[0] >= _RECOUNT_SECONDS:
-            with _explained():
-                present = self._await_workers(self.client)
+        if time.monotonic() - self._counted[0] >= RECOUNT_SECONDS:
+            present = await_workers(self.client).values()
             most = self._access.maximum if self._scheduler is None else None
             self._counted = (time.monotonic(), max(sum(present), (most or 0) * max(present)))
         return self._counted[1]
 
     def check_each(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Call `function` once on every worker, and name those on which it raises an ImshardError."""
-        with _explained():
+        with explained():
             answers = self.client.run(_problem_with, function, arguments, on_error="return")
         _refuse(_of_present(answers))
 
@@ -115,13 +120,13 @@ class Workers:
             submit(1)  # With no calls, no cluster is started.
             if not running:
                 return
-            with _explained(function):
+            with explained():
                 while True:
                     submit(CALLS_A_THREAD * self.threads - len(running))
                     if not running:
                         return
                     try:
-                        future = ended.get(timeout=_RECOUNT_SECONDS)
+                        future = ended.get(timeout=RECOUNT_SECONDS)
                     except Empty:
                         continue
                     result, position = _taken(future), running.pop(future)
@@ -138,19 +143,12 @@ class Workers:
         *arguments: Any,
     ) -> Result:
         """Run `merge(results, *arguments)` on a worker, with results that go from worker to worker."""
-        with _explained(merge):
+        with explained():
             parts = [self.client.submit(partial(_guarded, function, each), key=_key(function)) for each in calls]
             merged = self.client.submit(partial(_merged, merge, arguments), parts, key=_key(merge))
             del parts
-            ended = threading.Event()
-            merged.add_done_callback(lambda _: ended.set())
-            try:
-                while not ended.wait(_RECOUNT_SECONDS):
-                    self._await_workers(self.client)
-                result: Result = _taken(merged)
-                return result
-            finally:
-                merged.release()
+            result: Result = _taken(merged)
+            return result
 
     def warm(self, function: str, *arguments: Any, count: int) -> None:
         """Have up to `count` local sandboxes call `function` now, so that they load while Dask does."""
@@ -177,21 +175,6 @@ class Workers:
         elif "client" in self.__dict__:
             with suppress(Exception):  # If the cluster has gone, so have they.
                 self.client.run(close_sandboxes, self.run, ended=ended, on_error="ignore", callback_timeout=5)
-
-    def _await_workers(self, client: "Client") -> list[int]:
-        """The threads of each worker, once there is one."""
-        deadline = time.monotonic() + self._access.wait_seconds
-        while True:
-            if client.status != "running" or client.scheduler is None:
-                raise CancelledError
-            if present := list(client.nthreads().values()):
-                return present
-            if time.monotonic() > deadline:
-                raise RunError(
-                    f"The Dask cluster has had no worker for {self._access.wait_seconds:g} s (dask.wait_seconds). "
-                    "Start some and run again; finished shards are kept."
-                )
-            time.sleep(0.2)
 
 
 def _check_versions(client: "Client") -> None:
@@ -232,25 +215,11 @@ async def _problem_with(function: Callable[..., Any], arguments: tuple[Any, ...]
     return str(result) if isinstance(result, ImshardError) else None
 
 
-@contextmanager
-def _explained(function: Callable[..., Any] | None = None) -> Iterator[None]:
-    """Turn Dask's ways of saying that a cluster has failed into errors with a remedy."""
-    from distributed import KilledWorker
-    from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
-
-    try:
-        yield
-    except KilledWorker as error:
-        name = function.__name__.strip("_") if function else error.task
-        raise RunError(f"Workers kept dying in '{name}'; they may need more memory. {error}") from None
-    except (CancelledError, ClosedClientError, CommClosedError):
-        raise RunError("The Dask scheduler was lost. Run again when it is back; finished shards are kept.") from None
-
-
 def _taken(future: "Future") -> Any:
-    result = future.result()
-    future.release()
+    try:
+        result = gather(future.client, future)
+    finally:
+        future.release()
     if isinstance(result, ImshardError):
         raise result
     return result

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import closing
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.config import Limits
-from imshard.errors import SourceError
+from imshard.errors import ImageError, SourceError
 from imshard.images.containers import open_container
 from imshard.images.containers.base import Members
 from imshard.images.containers.parquet import Parquet
@@ -115,23 +116,33 @@ def _holds_content(location: str, retries: int) -> bool:
             return False
 
 
-def list_container(location: str, stamp: int, vectors: Literal["named", "found", "never"], limits: Limits) -> Members:
+def list_container(
+    location: str,
+    stamp: int,
+    vectors: Literal["named", "found", "never"],
+    limits: Limits,
+    opened: Callable[[], None] = lambda: None,
+) -> Members:
     """The members of a container, or one row for the container itself that says why there are none.
 
     A file of vectors counts if the user `named` it, or if it was `found` among no images and is not imshard's export.
+    `opened` is called once the file has answered.
     """
-    alone = ListingBuilder()
     try:
         with closing(open_container(location, limits)) as container:
+            opened()
             exported = isinstance(container, Parquet) and container.is_export
             listing, columns = container.members()
     except Exception as error:  # Each format has its own types for a bad file.
-        failure = container_failure(error)
-        alone.add(location, 0, 0, "unreadable" if failure.status == "missing" else failure.status, str(failure))
-        return Members(alone.table())
+        return failed_container(location, container_failure(error))
     if not len(listing) or (
         listing["format"][0].as_py() == VECTOR and not (vectors == "named" or (vectors == "found" and not exported))
     ):
-        alone.add(location, 0, 0, SKIPPED, "nothing to index was found in it")
-        return Members(alone.table())
+        return failed_container(location, ImageError("nothing to index was found in it", SKIPPED))
     return Members(with_value(with_value(listing, "container", location), "stamp", stamp), columns)
+
+
+def failed_container(location: str, failure: ImageError) -> Members:
+    alone = ListingBuilder()
+    alone.add(location, 0, 0, "unreadable" if failure.status == "missing" else failure.status, str(failure))
+    return Members(alone.table())

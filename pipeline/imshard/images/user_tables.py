@@ -46,6 +46,13 @@ def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.
     return table
 
 
+def names_paths(head: bytes) -> bool:
+    """Whether a file that begins so is a CSV table with a `path` column."""
+    with suppress(UsageError):
+        return bool(_find_header("", io.StringIO(head.decode(json.detect_encoding(head), "replace")), ["path"]))
+    return False
+
+
 def canonical(name: str) -> str:
     """A column's name without padding, and in lower case if it is one that imshard knows."""
     name = name.strip()

@@ -19,6 +19,7 @@ from imshard.blas import blas_threads, one_blas_thread
 from imshard.errors import UsageError
 from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
 from imshard.learn.spans import Block, Loader, as_floats, block_length, checked_floats, join_spans, working_dtype
+from imshard.waiting import await_workers, gather
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -187,11 +188,12 @@ def map_jobs(
         array = take_rows(rows, positions)
         with _local_pool(len(jobs)) as (pool, _):
             return list((pool.map if pool else map)(lambda job: function(job, array), jobs))
+    await_workers(client)
     if rows._dask_array is None:
         held = client.submit(partial(take_rows, replace(rows, client=None, _runner=None), positions), pure=False)
     else:
         held = client.submit(checked_floats, client.compute(rows._dask_array[positions]), pure=False)
-    return client.gather([client.submit(partial(_job, function, job), held, pure=False) for job in jobs])
+    return gather(client, [client.submit(partial(_job, function, job), held, pure=False) for job in jobs])
 
 
 def _job(function: Callable[[Any, NDArray], R], job: Any, array: NDArray) -> R:

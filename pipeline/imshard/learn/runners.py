@@ -14,6 +14,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from imshard.learn.spans import Block, Span, cut_blocks
+from imshard.waiting import await_workers, explained, gather
 
 if TYPE_CHECKING:
     from dask.array import Array
@@ -110,13 +111,14 @@ class ClusterRunner:
         shares = _shares(_chunks(array), client)
         return cls([client.compute(delayed(_hold)(list(share)), **place) for share, place in shares], client)
 
+    @explained()
     def run(self, work: Pass) -> Any:
         results = self.client.map(partial(_learn, work), self.groups, pure=False)
         # A partial result can be tens of megabytes, so the driver receives only a few.
         while len(results) > MERGE_WIDTH:
             branches = subtrees(results, max(2, len(results) // MERGE_WIDTH))
             results = [self.client.submit(partial(_merge, work), *branch, pure=False) for branch in branches]
-        return work.merge(*self.client.gather(results))
+        return work.merge(*gather(self.client, results))
 
 
 class GraphRunner:
@@ -129,7 +131,8 @@ class GraphRunner:
         from dask import delayed
 
         evaluate, merge = delayed(partial(_learn_chunk, work)), delayed(partial(_merge, work))
-        return fold(self.chunks, evaluate, merge).compute(scheduler=self.client or "threads")
+        total = fold(self.chunks, evaluate, merge)
+        return gather(self.client, self.client.compute(total)) if self.client else total.compute(scheduler="threads")
 
 
 def compute_blocks(array: Array) -> list[list[Block]]:
@@ -150,8 +153,8 @@ def _chunks(array: Array) -> list[tuple[Any, int]]:
 
 def _shares(items: Sequence[T], client: Client) -> list[tuple[Sequence[T], dict[str, Any]]]:
     """Groups of items, dealt evenly to the workers, with the options that place each there while it lives."""
-    threads = [worker for worker, count in client.nthreads().items() for _ in range(count)]
-    places = [{"workers": [worker], "allow_other_workers": True} for worker in threads] or [{}]
+    threads = [worker for worker, count in await_workers(client).items() for _ in range(count)]
+    places = [{"workers": [worker], "allow_other_workers": True} for worker in threads]
     return list(zip(subtrees(items, TASKS_A_THREAD * len(places)), cycle(places)))
 
 

@@ -3,7 +3,6 @@
 import mmap
 import os
 import tempfile
-import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from imshard.errors import StoreError
 from imshard.neighbours.rows import Rows, blocks
+from imshard.whole_files import whole_file
 
 # A saved index is MAGIC and then .npy records, each aligned for mapping. The first holds the names of the others.
 # It ends with the XXH3 of all that.
@@ -32,9 +32,8 @@ def spill(halves: Iterable[NDArray], width: int) -> NDArray:
 
 def write(path: Path, arrays: Mapping[str, Rows]) -> None:
     """Replace `path` in one step, so that an index already mapped from it is not disturbed."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("x+b") as file:
+        with whole_file(path) as file:
             file.write(MAGIC)
             for array in np.array(list(arrays)), *arrays.values():
                 file.write(bytes(-file.tell() % ALIGNMENT))
@@ -44,13 +43,8 @@ def write(path: Path, arrays: Mapping[str, Rows]) -> None:
                 file.writelines(array[block].tobytes() for block in blocks(array.shape[0], max(1, first.size)))
             file.flush()
             file.write(xxhash.xxh3_64_digest(_map(file)))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except OSError as error:
         raise StoreError(f"Cannot save the index as {path}: {error.strerror}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read(path: Path) -> dict[str, NDArray]:

@@ -36,9 +36,8 @@ class InvertedLists:
         self.sizes = self.arrays["list_sizes"]
         self.codec = codec
         self._crowded_gap = CROWDED_GAP * float(codec.deviations.mean())
-        self._scanner = codec.empty_faiss_index()
+        self._scanner = packing.attach(codec.empty_faiss_index(), self.arrays["packed"], self.sizes)
         self._centroids = faiss.downcast_index(self._scanner.quantizer)
-        packing.attach(self._scanner, self.arrays["packed"], self.sizes)
 
     @classmethod
     def merge(cls, codec: Codec, encoded: Mapping[str, NDArray]) -> Self:

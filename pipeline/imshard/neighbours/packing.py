@@ -6,9 +6,12 @@ whole blocks with the row -1, which every search excludes.
 """
 
 # FAISS's type stubs omit its pointer interface.
-# mypy: disable-error-code="attr-defined"
+# mypy: disable-error-code="attr-defined, call-arg, call-overload, union-attr"
 
 import struct
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
 import faiss
 import numpy as np
@@ -38,19 +41,67 @@ def pack(lists: NDArray, codes: NDArray, sizes: NDArray) -> NDArray:
     return packed
 
 
-def attach(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -> None:
-    """Make `index` scan `packed` where it lies."""
+def attach(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -> faiss.IndexIVFPQFastScan:
+    """An index like the empty one given, which scans the codes in `packed`."""
     header, length = _header(sizes, index.code_size)
     if len(sizes) != index.nlist or len(packed) != length or not np.array_equal(packed[: len(header)], header):
         raise StoreError("The index's lists are damaged, or belong to another index. Build it again.")
+    return _trusted_way()(index, packed, sizes)
+
+
+@cache
+def _trusted_way() -> Callable[..., faiss.IndexIVFPQFastScan]:
+    """The layout is private to FAISS and may change with any version, so a way is used only if it passes a trial."""
+    for way in (_in_place, _rebuilt):
+        with suppress(AttributeError, RuntimeError, TypeError):
+            if _finds_known_codes(way):
+                return way
+    raise StoreError(f"FAISS {faiss.__version__} cannot scan imshard's index. Install another version of faiss-cpu.")
+
+
+def _finds_known_codes(way: Callable[..., faiss.IndexIVFPQFastScan]) -> bool:
+    """Digits stand for points on a circle, so that each row's own points score highest with it."""
+    count, digits, random = 3 * BLOCK + 5, 16, np.random.default_rng(0)
+    circle = np.exp(2j * np.pi * np.arange(16) / 16).astype(np.complex64)
+    centroids = faiss.IndexFlatIP(2 * digits)
+    centroids.add(np.zeros((2, 2 * digits), np.float32))
+    index = faiss.IndexIVFPQFastScan(centroids, 2 * digits, 2, digits, 4, faiss.METRIC_INNER_PRODUCT)
+    faiss.copy_array_to_vector(np.tile(circle, digits).view(np.float32), index.pq.centroids)
+    index.by_residual = index.is_trained = True
+    values, lists = random.integers(16, size=(count, digits), dtype=np.uint8), np.arange(count) % 2
+    index = way(index, pack(lists, values[:, 0::2] | values[:, 1::2] << 4, np.bincount(lists)), np.bincount(lists))
+    parameters = faiss.SearchParametersIVF(nprobe=2, sel=NOT_PADDING)
+    scores, rows = index.search(circle[values].view(np.float32), 1, params=parameters)
+    return np.array_equal(rows.ravel(), np.arange(count)) and np.allclose(scores, digits, atol=0.1)
+
+
+def _in_place(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -> faiss.IndexIVFPQFastScan:
     if packed.ctypes.data % ALIGNMENT:
-        packed, misplaced = _aligned_bytes(length), packed
+        packed, misplaced = _aligned_bytes(len(packed)), packed
         packed[:] = misplaced
-    start = _lead(len(sizes))
-    lists = faiss.read_InvertedLists(faiss.ZeroCopyIOReader(faiss.swig_ptr(packed[start:]), length - start))
-    index.replace_invlists(lists, True)
+    content = packed[_lead(len(sizes)) :]
+    index.replace_invlists(
+        faiss.read_InvertedLists(faiss.ZeroCopyIOReader(faiss.swig_ptr(content), len(content))), True
+    )
     index.ntotal = int(sizes.sum())
     index.referenced_objects.append(packed)
+    return index
+
+
+def _rebuilt(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -> faiss.IndexIVFPQFastScan:
+    """Hand FAISS the plain codes, for it to lay out in memory in its own way."""
+    plain = faiss.IndexIVFPQ(index.quantizer, index.d, index.nlist, index.pq.M, 4, index.metric_type)
+    plain.pq, plain.is_trained, plain.ntotal = index.pq, True, int(sizes.sum())
+    start, width = len(_header(sizes, index.code_size)[0]), index.code_size
+    for number, size in enumerate(sizes.tolist()):
+        padded = size + -size % BLOCK
+        codes, rows = np.split(packed[start : start + padded * (width + 8)], [padded * width])
+        codes, rows = _plain_codes(codes, width), rows.copy().view(np.int64)
+        plain.invlists.add_entries(number, size, faiss.swig_ptr(rows), faiss.swig_ptr(codes))
+        start += padded * (width + 8)
+    rebuilt = faiss.IndexIVFPQFastScan(plain)
+    rebuilt.referenced_objects = [index, plain]
+    return rebuilt
 
 
 def _lead(list_count: int) -> int:
@@ -70,6 +121,13 @@ def _interleave(codes: NDArray) -> NDArray:
     columns = codes.reshape(-1, BLOCK, codes.shape[1]).transpose(0, 2, 1)
     first, second = columns[..., LANES], columns[..., LANES + 16]
     return np.concatenate([first & 15 | second << 4, first >> 4 | second & 240], axis=-1).ravel()
+
+
+def _plain_codes(interleaved: NDArray, code_bytes: int) -> NDArray:
+    """The inverse of `_interleave`."""
+    low, high = np.split(interleaved.reshape(-1, code_bytes, BLOCK), 2, axis=-1)
+    columns = np.concatenate([low & 15 | high << 4, low >> 4 | high & 240], axis=-1)
+    return np.ascontiguousarray(columns[..., np.argsort([*LANES, *LANES + 16])].transpose(0, 2, 1))
 
 
 def _aligned_bytes(length: int) -> NDArray:

@@ -1,10 +1,10 @@
 """Write one row an image to a Parquet or CSV file."""
 
-import os
-import tempfile
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,41 +12,43 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from imshard.errors import ImshardError, UsageError
+from imshard.errors import UsageError
 from imshard.images.containers.parquet import EXPORT_MARK
-from imshard.locations import absolute, is_remote, to_native
+from imshard.locations import Location, absolute
+from imshard.reader.outputs import output_location, write_output
 from imshard.reader.state import State
-from imshard.store.objects import open_objects
 from imshard.store.rows import VECTORS
 from imshard.store.selection import Selection
 
 _ROWS_AT_ONCE = 1 << 16
 
 
-def export(state: State, images: pa.Table, file: str | os.PathLike[str], *, vectors: bool) -> None:
-    """The file appears whole or not at all."""
-    location = absolute(file)
-    suffix = Path(location).suffix.lower()
+def export(state: State, images: pa.Table, file: Location, *, vectors: bool, config: Location | None) -> None:
+    location, suffix = output_location(state, file, config), Path(file).suffix.lower()
     if suffix not in (".parquet", ".csv"):
-        raise UsageError(f"Cannot export to {location}: the name must end in .parquet or .csv.")
-    if location in [source.location for source in state.manifest.sources] or location in state.manifest.columns:
-        raise UsageError(f"Cannot export to {location}: it is one of the store's sources. Choose another name.")
+        raise UsageError(f"Cannot export to {absolute(file)}: the name must end in .parquet or .csv.")
     tables = _batches(state, images, vectors)
     if suffix == ".csv":
         tables = map(_for_spreadsheets, tables)
-    first = next(tables)
-    folder, _, name = location.rpartition("/")
-    try:
-        with tempfile.TemporaryFile() as spool:
-            with (_parquet_writer if suffix == ".parquet" else pyarrow.csv.CSVWriter)(spool, first.schema) as writer:
-                writer.write_table(first)
-                for table in tables:
-                    writer.write_table(table)
-            spool.seek(0)
-            name = name if is_remote(location) else Path(to_native(location)).name
-            open_objects(folder or "/").put(name, iter(lambda: spool.read(8 << 20), b""))
-    except OSError as error:
-        raise ImshardError(f"Cannot write {location}: {error.strerror or error}.") from None
+    write_output(location, _encoded(tables, _parquet_writer if suffix == ".parquet" else pyarrow.csv.CSVWriter))
+
+
+def _encoded(tables: Iterator[pa.Table], open_writer: Callable[[IO[bytes], pa.Schema], Any]) -> Iterator[bytes]:
+    """The file's bytes, a table at a time."""
+    first, pieces = next(tables), _Pieces()
+    with open_writer(pieces, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            yield pieces.taken()
+    yield pieces.taken()
+
+
+class _Pieces(io.BytesIO):
+    def taken(self) -> bytes:
+        """What was written since the last call. Arrow counts its own position, and never seeks."""
+        written = self.getvalue()
+        self.truncate(self.seek(0))
+        return written
 
 
 def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:

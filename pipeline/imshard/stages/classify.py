@@ -37,7 +37,7 @@ def train(job: Job, draft: Draft) -> Draft:
     examples, model, key = training_set(job, manifest), manifest.models.get(CLASSIFIER), _key(job, manifest)
     if model is None or model.key != key or model.facts["labels"] != examples.checksum:
         draft = _with_model(draft, fit_classifier(job, manifest, examples, key))
-    return _predict(job, draft)
+    return _predict(job, draft).replace(report=StoredClassifier(job.store, draft.manifest.models[CLASSIFIER]).report())
 
 
 def _key(job: Job, manifest: Manifest) -> str:

@@ -14,6 +14,10 @@ SMALL_SEGMENTS = 24
 DEAD_SHARE = 0.25
 
 
+def merge_small(job: Job, draft: Draft) -> Draft:
+    return compact(job, draft, tolerated=1)
+
+
 def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft:
     """Merged segments keep what extraction made. Later stages see them as new, and derive the rest."""
     # This run's segments and older ones are merged apart, so that later stages can still tell which images are new.

@@ -14,19 +14,20 @@ from imshard.duplicates.copy_quality import find_flaws
 from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.errors import ImageError
 from imshard.execution.sandbox import Beat
-from imshard.images.reading import read_members
+from imshard.images.reading import Content, read_members
 
 _HELD = 16
 _LARGE = 2_000_000
 """Copies may be decoded at full size, so those with more pixels than this are not held."""
 
 
-def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limits: Limits) -> list[Verdict]:
-    """A verdict on each pair of positions in `members`, which is UNREADABLE if either has changed or gone."""
-    contents = []
-    for content in read_members(members, limits):
-        beat(range(len(members)))
-        contents.append(content)
+def compare_pairs(
+    beat: Beat, positions: list[int], members: pa.Table, pairs: NDArray[np.int64], limits: Limits
+) -> list[Verdict]:
+    """A verdict on some `pairs` of rows of `members`, which is UNREADABLE if either has changed or gone."""
+    contents: dict[int, Content] = {}
+    wanted = list(dict.fromkeys(pairs[positions].ravel().tolist()))
+    arriving = zip(wanted, read_members(members.take(wanted), limits), strict=True)
 
     @lru_cache(_HELD)
     def evidence(position: int) -> ComparedPicture:
@@ -43,8 +44,11 @@ def compare_pairs(beat: Beat, members: pa.Table, pairs: NDArray[np.int64], limit
         return Verdict(True, *find_flaws(first, second, overlay))
 
     verdicts = []
-    for first, second in pairs.tolist():
-        beat(range(len(members)))
+    for position, (first, second) in zip(positions, pairs[positions].tolist(), strict=True):
+        beat(in_hand := range(position, position + 1), reading=True)
+        while first not in contents or second not in contents:
+            contents.update([next(arriving)])
+        beat(in_hand)
         try:
             verdicts.append(judge(evidence(first), evidence(second)))
         except ImageError:

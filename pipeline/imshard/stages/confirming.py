@@ -1,7 +1,7 @@
 """Decide which suspected pairs are copies. A verdict is kept, so no pair of files is opened for it twice."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,8 @@ from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up
 from imshard.duplicates.pairs import Pairs, distinct_pairs
 from imshard.duplicates.suspects import shading, turned_pairs
 from imshard.duplicates.verdicts import UNREADABLE, Verdict
-from imshard.execution.sandbox import SandboxLost, call_sandboxed
+from imshard.execution.blame import map_sandboxed
+from imshard.execution.sandbox import SandboxLost
 from imshard.reader.duplicates import VERDICTS, among, images_and_copies, pairs_in, read_verdicts, translate
 from imshard.reader.graph import read_graph
 from imshard.reader.state import State
@@ -22,7 +23,9 @@ from imshard.stages.job import Draft, Job
 from imshard.stages.shards import pack
 from imshard.store.files import Store, parquet_table
 from imshard.store.records import Tier
-from imshard.store.rows import PAIRS, WHEREABOUTS, content_keys, rows_at
+from imshard.store.rows import PAIRS, TRANSIENT, WHEREABOUTS, content_keys, rows_at
+
+log = logging.getLogger(__name__)
 
 _PAIRS_A_TASK = 96
 _BYTES_A_TASK = 128 << 20
@@ -112,8 +115,11 @@ def _batches(pairs: Pairs, sizes: NDArray[np.int64], threads: int) -> Iterator[P
 
 
 def _confirm(run: str, packed: bytes, pairs: Pairs, limits: Limits) -> list[Verdict]:
-    for _ in range(3):
-        with suppress(SandboxLost):
-            arguments = (parquet_table(packed), pairs, limits)
-            return list(call_sandboxed(run, limits.stall_seconds, "imshard.stages.comparing:compare_pairs", *arguments))
-    return [UNREADABLE] * len(pairs)
+    members, function = parquet_table(packed), "imshard.stages.comparing:compare_pairs"
+    verdicts = map_sandboxed(run, limits.stall_seconds, function, len(pairs), members, pairs, limits)
+    for position, lost in enumerate(verdicts):
+        if isinstance(lost, SandboxLost):
+            failure, paths = lost.blaming(), members["path"].take(pairs[position]).to_pylist()
+            log.warning("Set aside the comparison of %s with %s, which %s.", *paths, failure)
+            verdicts[position] = UNREADABLE if failure.status in TRANSIENT else Verdict(False)
+    return verdicts

@@ -49,22 +49,29 @@ def _loaded(recipe: Recipe) -> dict[str, tuple[Descriptor, int]]:
     return {} if recipe.given else {each.key: _load(each.name, json.dumps(each.options)) for each in recipe.descriptors}
 
 
-def hash_members(beat: Beat, members: pa.Table, limits: Limits) -> list[bytes | None]:
+def hash_members(beat: Beat, positions: list[int], members: pa.Table, limits: Limits) -> list[bytes | None]:
     """Each file's digest, or None if it cannot be read."""
     digests: list[bytes | None] = []
-    beat(range(len(members)))
-    for content in read_members(members, limits):
-        digests.append(None if isinstance(content, ImageError) else xxhash.xxh3_128_digest(content))
-        if len(digests) % (8 if isinstance(content, ImageError) or len(content) > 10_000 else 1024) == 0:
-            beat(range(len(digests), len(members)))
+    with closing(read_members(members.take(positions), limits)) as contents:
+        for position in positions:
+            beat(range(position, position + 1), reading=True)
+            content = next(contents)
+            digests.append(None if isinstance(content, ImageError) else xxhash.xxh3_128_digest(content))
     return digests
 
 
-def try_members(beat: Beat, members: pa.Table, recipe: Recipe) -> tuple[float, int]:
+def try_member(beat: Beat, member: pa.Table, recipe: Recipe) -> None:
+    """Do all the work on one file, and keep nothing. Reading it is a step of its own, to tell which of them hangs."""
+    _loaded(recipe)
+    beat(range(1), reading=True)
+    _describe(beat, member, recipe, iter(list(read_members(member, recipe.limits))))
+
+
+def measure_members(beat: Beat, members: pa.Table, recipe: Recipe) -> tuple[float, int]:
     """Do all the work on some files and keep nothing. Gives the seconds taken and the bytes that would be stored."""
     _loaded(recipe)
     began = time.perf_counter()
-    rows, arrays, thumbnails = _describe(beat, members, recipe, {})
+    rows, arrays, thumbnails = _describe(beat, members, recipe, read_members(members, recipe.limits))
     size = (
         rows.nbytes // 2 + sum(array.nbytes for array in arrays.values()) + sum(len(each or b"") for each in thumbnails)
     )
@@ -81,7 +88,7 @@ def describe_shard(
     slots: int,
 ) -> Segment:
     """Store a segment for `members`: rows with a `slot`, and with `id` and `digest` where those are known."""
-    rows, arrays, thumbnails = _describe(beat, members, recipe, set_aside)
+    rows, arrays, thumbnails = _describe(beat, members, recipe, _contents(members, recipe.limits, set_aside))
     beat(None)
     segment = write_rows(store, folder, rows).replace(slots=slots)
     if not segment.indexed:
@@ -105,11 +112,10 @@ def _spread(values: NDArray[Any], positions: NDArray[Any], length: int, fill: An
 
 
 def _describe(
-    beat: Beat, members: pa.Table, recipe: Recipe, set_aside: Mapping[int, ImageError]
+    beat: Beat, members: pa.Table, recipe: Recipe, contents: Iterator[Content]
 ) -> tuple[pa.Table, dict[str, NDArray[Any]], list[bytes | None]]:
     members = conform(members)
     work = _Vectors(members, recipe) if recipe.given else _Pictures(members, recipe)
-    contents = _contents(members, recipe.limits, set_aside)
     for start in range(0, len(members), work.batch):
         batch = range(start, min(start + work.batch, len(members)))
         beat(batch)

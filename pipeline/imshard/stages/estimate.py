@@ -89,7 +89,7 @@ def _cost(job: Job, rows: pa.Table, recipe: Recipe) -> tuple[float, float]:
     members = parquet_table(pack(numbered(chosen.select(WHEREABOUTS))))
     try:
         seconds, size = call_sandboxed(
-            job.workers.run, recipe.limits.stall_seconds, f"{DESCRIBING}:try_members", members, recipe
+            job.workers.run, recipe.limits.stall_seconds, f"{DESCRIBING}:measure_members", members, recipe
         )
     except SandboxLost:
         return 0, 0

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
+
 from imshard.config import Config
 from imshard.execution.progress import Progress
 from imshard.execution.workers import Workers
@@ -34,6 +36,8 @@ class Draft(Record):
     """Rows to drop or to give new whereabouts, by place."""
     fresh: tuple[int, ...] = ()
     """The segments that this run extracted."""
+    report: dict[str, Any] = Field(default_factory=dict)
+    """The classifier's, from `train`. It is read before publishing, after which nothing may fail."""
 
     def with_manifest(self, **changes: Any) -> "Draft":
         return self.replace(manifest=self.manifest.replace(**changes))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.duplicates.suspects import choose_pairs
+from imshard.reader.duplicates import read_verdicts
 from imshard.reader.index import shared_index
 from imshard.reader.threads import one_thread
 from imshard.stages.job import Draft, Job, lacking
@@ -44,7 +45,8 @@ def link(job: Job, draft: Draft) -> Draft:
         draft = draft.without_parts(NEIGHBOURS, DISTANCES)  # Suspects are chosen while neighbours are found.
     manifest = draft.manifest
     segments = lacking(manifest, NEIGHBOURS, DISTANCES)
-    if not segments and not (draft.summary.removed and manifest.indexed):
+    undecided = confirming and read_verdicts(job.store, manifest)["copy"].null_count  # A file could not be read.
+    if not segments and not ((draft.summary.removed or undecided) and manifest.indexed):
         return draft
     images = gather_rows(job.store, manifest.segments, ["digest"])
     places, keys = images["place"].to_numpy(), content_keys(images)

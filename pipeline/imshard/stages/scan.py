@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from imshard.config import Limits
 from imshard.errors import RunError
-from imshard.execution.sandbox import SandboxLost, call_sandboxed
+from imshard.execution.blame import map_sandboxed
+from imshard.execution.sandbox import SandboxLost
 from imshard.locations import absolute
 from imshard.stages.changes import STORED_COLUMNS, Changes, compare
 from imshard.stages.inventory import choose_sources, take_inventory
@@ -98,16 +99,10 @@ def _digests(job: Job, rows: pa.Table) -> pa.Array:
 
 
 def _hash(run: str, packed: bytes, limits: Limits) -> pa.Array:
+    """A file that loses its sandbox has no digest. It goes on to extraction, which says what is wrong with it."""
     members = parquet_table(packed)
-    for _ in range(3):
-        try:
-            return pa.array(
-                call_sandboxed(run, limits.stall_seconds, f"{DESCRIBING}:hash_members", members, limits), pa.binary(16)
-            )
-        except SandboxLost as lost:
-            if lost.stalled:
-                break
-    return pa.nulls(len(members), pa.binary(16))  # They go on to extraction, which finds the file to blame.
+    digests = map_sandboxed(run, limits.stall_seconds, f"{DESCRIBING}:hash_members", len(members), members, limits)
+    return pa.array([None if isinstance(each, SandboxLost) else each for each in digests], pa.binary(16))
 
 
 def _planned(job: Job, manifest: Manifest, arrivals: pa.Table) -> pa.Table:

@@ -1,14 +1,16 @@
 """List the objects in new and changed scenes. That means decoding them, so it happens in sandboxes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import pyarrow as pa
 
 from imshard.config import Limits
-from imshard.execution.sandbox import Beat, SandboxLost, call_sandboxed
+from imshard.execution.blame import map_sandboxed
+from imshard.execution.sandbox import Beat, SandboxLost
 from imshard.images.containers.base import Members
-from imshard.images.listing import ListingBuilder, with_value
-from imshard.images.sources import list_container
+from imshard.images.listing import with_value
+from imshard.images.sources import failed_container, list_container
 from imshard.stages.job import Job
 from imshard.store.rows import TRANSIENT, has_status
 
@@ -30,27 +32,21 @@ def list_scenes(job: Job, stamps: Mapping[str, int]) -> list[Members]:
 
 
 def _segment(run: str, scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Members]:
-    return [_remembered(path, stamp, _guarded(run, path, stamp, limits)) for path, stamp in scenes]
+    listed = map_sandboxed(run, limits.stall_seconds, f"{__name__}:list_objects", len(scenes), scenes, limits)
+    return [
+        _remembered(path, stamp, failed_container(path, each.blaming()) if isinstance(each, SandboxLost) else each)
+        for (path, stamp), each in zip(scenes, listed, strict=True)
+    ]
 
 
-def _guarded(run: str, path: str, stamp: int, limits: Limits) -> Members:
-    """A loss must repeat before the file is blamed, since the sandbox may have been killed from outside."""
-    listing = ListingBuilder()
-    for last in (False, True):
-        try:
-            members: Members = call_sandboxed(run, limits.stall_seconds, f"{__name__}:list_scene", path, stamp, limits)
-            return members
-        except SandboxLost as lost:
-            if last:
-                listing.add(path, 0, 0, "timeout" if lost.stalled else "crashed", f"lost its worker ({lost})")
-    return Members(listing.table())
-
-
-def list_scene(beat: Beat, path: str, stamp: int, limits: Limits) -> Members:
+def list_objects(beat: Beat, positions: list[int], scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Members]:
     import imshard.images.containers.scene  # noqa: F401  Loaded before the clock starts.
 
-    beat(range(1))
-    return list_container(path, stamp, "never", limits)
+    listed = []
+    for position in positions:
+        beat(in_hand := range(position, position + 1), reading=True)
+        listed.append(list_container(*scenes[position], "never", limits, opened=partial(beat, in_hand)))
+    return listed
 
 
 def _remembered(path: str, stamp: int, members: Members) -> Members:

@@ -1,8 +1,9 @@
 """Cut rows into shards, and have each described exactly once, whatever its files do to the process."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.errors import ImageError, RunError, StoreError, unless_damaged
+from imshard.errors import StoreError, unless_damaged
+from imshard.execution.blame import setting_aside
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
 from imshard.stages.job import Job
 from imshard.stages.preflight import Needs, preflight, ready_recipe
@@ -27,7 +29,6 @@ SHARD_BYTES = 1 << 30
 _SMALLEST = 16
 _BYTES_AN_IMAGE = 150_000
 """A network costs about as much as decoding this many bytes, so size plus this estimates an image's work."""
-_UNEXPLAINED_DEATHS = 6
 
 
 class Shard(NamedTuple):
@@ -144,45 +145,17 @@ def _finished(store: Store, marker: str) -> Segment | None:
 
 
 def _describe_guarded(store: Store, shard: str, run: str, members: pa.Table, recipe: Recipe, slots: int) -> Segment:
-    set_aside: dict[int, ImageError] = {}
-    unexplained = 0
-    while True:
-        arguments = (members, recipe, set_aside, store, store.new_try(shard), slots)
-        try:
-            segment: Segment = call_sandboxed(
-                run, recipe.limits.stall_seconds, f"{DESCRIBING}:describe_shard", *arguments
-            )
-            return segment
-        except SandboxLost as lost:
-            guilty = _interrogate(run, members, [each for each in lost.suspects or [] if each not in set_aside], recipe)
-            set_aside |= guilty
-            unexplained += not guilty
-            if unexplained == _UNEXPLAINED_DEATHS:
-                raise RunError(
-                    f"A worker was lost {unexplained} times ({lost}) and no file is to blame. "
-                    "It may lack memory; try fewer --workers, or raise limits.stall_seconds."
-                ) from None
+    call = partial(call_sandboxed, run, recipe.limits.stall_seconds)
 
+    def attempt(guilty: Mapping[int, SandboxLost]) -> Segment:
+        set_aside = {position: lost.blaming() for position, lost in guilty.items()}
+        segment: Segment = call(
+            f"{DESCRIBING}:describe_shard", members, recipe, set_aside, store, store.new_try(shard), slots
+        )
+        for position, error in set_aside.items():
+            log.warning("Set aside %s, which %s.", members["path"][position], error)
+        return segment
 
-def _interrogate(run: str, members: pa.Table, suspects: Sequence[int], recipe: Recipe) -> dict[int, ImageError]:
-    """Try alone each file that the lost sandbox may have had in hand.
-
-    A crash must repeat before it counts, since the sandbox may have been killed from outside.
-    """
-    guilty = {}
-    for position in suspects:
-        member = parquet_table(pack(members.slice(position, 1)))
-        lost = _alone(run, member, recipe)
-        if lost and (lost.stalled or _alone(run, member, recipe)):
-            reason = f"never finished: {lost}" if lost.stalled else f"crashed its worker ({lost})"
-            guilty[position] = ImageError(reason, "timeout" if lost.stalled else "crashed")
-            log.warning("Set aside %s, which %s.", member["path"][0], reason)
-    return guilty
-
-
-def _alone(run: str, member: pa.Table, recipe: Recipe) -> SandboxLost | None:
-    try:
-        call_sandboxed(run, recipe.limits.stall_seconds, f"{DESCRIBING}:try_members", member, recipe)
-    except SandboxLost as lost:
-        return lost if lost.suspects else None
-    return None
+    return setting_aside(
+        attempt, lambda at: call(f"{DESCRIBING}:try_member", parquet_table(pack(members.slice(at, 1))), recipe)
+    )

@@ -44,10 +44,12 @@ def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "r
                 log.warning("Could not renew this run's lease: %s", error)
 
     is_new = not os.path.exists(to_native(store.location))
-    store.write(name, holder)
     renewer = threading.Thread(target=renew, name="imshard-lease", daemon=True)
     renewer.start()
     try:
+        with store.access("write", name):
+            # A run takes it as it will publish, so that a store that cannot do that is refused before any work.
+            store.objects.create(name, holder[0]) if purpose == "run" else store.objects.put(name, holder)
         yield
     finally:
         finished.set()

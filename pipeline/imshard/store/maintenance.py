@@ -1,16 +1,19 @@
 """Verify a store, return it to an earlier state, and free its unused files, beside running readers and writers."""
 
+import errno
 import re
 import time
 from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
+from functools import cache
 from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError, unless_damaged
-from imshard.store.annotations import counted_entries
+from imshard.store.annotations import counted_entries, list_entries
 from imshard.store.files import Store
-from imshard.store.leases import hold_lease, read_leases
+from imshard.store.leases import EXPIRY_SECONDS, hold_lease, read_leases
+from imshard.store.objects import Entry
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
 from imshard.store.retired import retired_by_return, write_retired
 from imshard.store.rows import write_rows
@@ -92,26 +95,55 @@ def collect_garbage(store: Store, *, keep_days: float = KEEP_DAYS, dry_run: bool
     """Delete what no recent snapshot, running writer or unfinished run can use."""
     if keep_days < 0:
         raise UsageError(f"The days to keep cannot be {keep_days}: give 0 or more.")
-    with hold_lease(store, require_snapshots(store)[-1] + 1, "gc"):
-        # In this order: a writer that starts after the leases are read builds on `newest` or later, and
-        # one that ended before is among the snapshots read next.
-        newest = require_snapshots(store)[-1]
-        leases = read_leases(store)
-        spared_from = min([newest + 1, *(lease.generation for lease in leases if lease.live)])
-        wanted = _names_in_use(store, spared_from - 1, time.time() - keep_days * 86400)
-        with store.access("clean", ""):
-            unused = [
-                entry
-                for folder in _WRITTEN_BY_RUNS
-                for entry in store.objects.list(folder)
-                if entry.name not in wanted
-                and (match := re.match(rf"{folder}/(\d{{8}})-[0-9a-f]{{16}}/", entry.name))
-                and int(match[1]) < spared_from
-            ]
-            expired = [lease.name for lease in leases if not lease.live]
-            with ThreadPoolExecutor(16) as pool:
-                list(pool.map(store.objects.delete, [] if dry_run else [entry.name for entry in unused] + expired))
-    return Collected(len(unused), sum(entry.size for entry in unused))
+    generation, cutoff = require_snapshots(store)[-1] + 1, time.time() - keep_days * 86400
+    with ExitStack() as held, store.access("clean", ""), ThreadPoolExecutor(16) as pool:
+        freed = [] if dry_run else _lease_making_room(store, held, generation, cutoff)
+        unused = _unused(store, cutoff)
+        expired = [lease.name for lease in read_leases(store) if not lease.live]
+        list(pool.map(store.objects.delete, [] if dry_run else [entry.name for entry in unused] + expired))
+    return Collected(len(freed + unused), sum(entry.size for entry in freed + unused))
+
+
+def _lease_making_room(store: Store, held: ExitStack, generation: int, cutoff: float) -> list[Entry]:
+    """Take the lease that keeps rollbacks out. On a full disk they cannot start, so files may go until it fits."""
+    freed: list[Entry] = []
+    spare = cache(lambda: sorted(_unused(store, cutoff), key=lambda entry: entry.size))
+    while True:
+        try:
+            held.enter_context(hold_lease(store, generation, "gc"))
+            return freed
+        except StoreError as error:
+            if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            if not spare():
+                return freed
+        freed.append(spare().pop())
+        store.objects.delete(freed[-1].name)
+
+
+def _unused(store: Store, cutoff: float) -> list[Entry]:
+    # In this order: a writer that starts after the leases are read builds on `newest` or later, and
+    # one that ended before is among the snapshots read next.
+    newest = require_snapshots(store)[-1]
+    spared_from = min([newest + 1, *(each.generation for each in read_leases(store) if each.live)])
+    wanted = _names_in_use(store, spared_from - 1, cutoff)
+    unused = [
+        entry
+        for folder in _WRITTEN_BY_RUNS
+        for entry in store.objects.list(folder)
+        if entry.name not in wanted
+        and (match := re.match(rf"{folder}/(\d{{8}})-[0-9a-f]{{16}}/", entry.name))
+        and int(match[1]) < spared_from
+    ]
+    # What a killed writer left outside a run's folders: labels whose snapshot never came, and half-written files.
+    awaiting = {each.file.name for each in list_entries(store) if each.snapshot and each.snapshot < spared_from}
+    orphans = awaiting - {each.file.name for each in counted_entries(store)}
+    return unused + [
+        entry
+        for folder in ("annotations", "snapshots")
+        for entry in store.objects.list(folder)
+        if entry.name in orphans or (entry.name.endswith(".tmp") and time.time() - entry.modified > EXPIRY_SECONDS)
+    ]
 
 
 def _names_in_use(store: Store, oldest_needed: int, cutoff: float) -> set[str]:

@@ -1,7 +1,6 @@
 """Named bytes in a folder or under a URL. Failures are OSError."""
 
 import os
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from imshard.locations import is_remote, to_native
+from imshard.whole_files import create, whole_file
 
 Chunks = Iterable[bytes | memoryview]
 
@@ -47,18 +47,15 @@ class LocalObjects:
     root: Path
 
     def put(self, name: str, chunks: Chunks) -> None:
-        os.replace(self._stage(name, chunks), self.root / name)
-        _sync((self.root / name).parent)
+        with whole_file(self.root / name) as file:
+            file.writelines(chunks)
 
     def create(self, name: str, content: bytes) -> bool:
-        staged = self._stage(name, [content])
         try:
-            os.link(staged, self.root / name)
+            with whole_file(self.root / name, create) as file:
+                file.write(content)
         except FileExistsError:
             return False
-        finally:
-            staged.unlink()
-        _sync(staged.parent)
         return True
 
     def get(self, name: str) -> bytes:
@@ -87,34 +84,6 @@ class LocalObjects:
         with suppress(OSError):
             for each in (Path(folder), *Path(folder).parents):
                 (self.root / each).rmdir()
-
-    def _stage(self, name: str, chunks: Chunks) -> Path:
-        staged = self.root / f"{name}.{secrets.token_hex(4)}.tmp"
-        _make_folder(staged.parent)
-        try:
-            with staged.open("xb") as file:
-                file.writelines(chunks)
-                file.flush()
-                os.fsync(file.fileno())
-        except BaseException:
-            staged.unlink(missing_ok=True)
-            raise
-        return staged
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _raise_unless_absent(error: OSError) -> None:

@@ -16,15 +16,14 @@ def write_report(gallery: Gallery, file: str | os.PathLike[str]) -> int:
     path = Path(file)
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"A report is an HTML file, so its name must end in .html, unlike {path}.")
+    return gallery.write(file, lambda: _report(gallery))
+
+
+def _report(gallery: Gallery) -> bytes:
     shown = {name: sections.or_absent(section, gallery) for name, section in sections.REPORT.items()}
     ids = list(set(_ids_in(shown)))
     sources = dict(zip(ids, map(data_url, gallery.thumbnails([int(each) for each in ids])), strict=True))
-    content = render("report", sections=shown, source=sources.get, live=False).encode()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.write_bytes(content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+    return render("report", sections=shown, source=sources.get, live=False).encode()
 
 
 def _ids_in(value: Any) -> Iterator[str]:

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import re
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -12,6 +11,7 @@ from urllib.parse import quote
 from imshard.environment import cache_folder
 from imshard.errors import ModelError
 from imshard.features.neural.runtime import first_line
+from imshard.whole_files import whole_file
 
 log = logging.getLogger(__name__)
 
@@ -59,17 +59,10 @@ def checked_hash(paths: Sequence[Path], expected: str | None) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a cache file so that a reader sees all of it or none."""
-    draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
+        with whole_file(path) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except OSError as error:
-        if draft.exists():
-            draft.unlink()
         raise ModelError(
             f"Cannot write to the cache {path.parent}: {error.strerror}. Set XDG_CACHE_HOME to a writable folder."
         ) from error

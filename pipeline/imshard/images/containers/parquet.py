@@ -42,6 +42,10 @@ class Parquet(Container):
         return next(iter(vectors + images), None)
 
     @property
+    def names_paths(self) -> bool:
+        return "path" in map(canonical, self._parquet.schema_arrow.names)
+
+    @property
     def is_export(self) -> bool:
         return (self._parquet.schema_arrow.metadata or {}).items() >= EXPORT_MARK.items()
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import xxhash
 from PIL import Image
 
+from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.containers.base import Container, Members
 from imshard.images.decode import Picture
@@ -27,12 +28,13 @@ COLUMNS = pa.schema(
 
 
 class SceneFile(Container):
-    @cached_property
-    def _content(self) -> bytes:
-        if (size := self.file.seek(0, 2)) > self.limits.max_file_bytes:
-            raise ImageError(f"{size:,} bytes is past limits.max_file_bytes", "too_large")
-        self.file.seek(0)
-        return self.file.read()
+    def __init__(self, location: str, limits: Limits) -> None:
+        super().__init__(location, limits)
+        with self.file:
+            if (size := self.file.seek(0, 2)) > limits.max_file_bytes:
+                raise ImageError(f"{size:,} bytes is past limits.max_file_bytes", "too_large")
+            self.file.seek(0)
+            self._content = self.file.read()
 
     @cached_property
     def _scene(self) -> Scene:
