@@ -64,7 +64,7 @@ class Life:
         self.ids: dict[str, int] = {}
         self.labels: dict[int, str | None] = {}
         self.rows: dict[str, str] = {}
-        self.seconds: dict[Callable[..., None], float] = {}
+        self.seconds: dict[Callable[..., None], list[float]] = {}
         for folder in ("kept", "kept", "kept", "mount"):
             self.add(folder, 30)
         self.twins = [root / "in/kept/twin.jpg", root / "in/kept/other-twin.jpg"]
@@ -111,7 +111,7 @@ class Life:
         process.start()
         ours.recv()
         start, landed = time.monotonic(), False
-        process.join(self.chance.uniform(0, self.seconds[work]) if kill and work in self.seconds else None)
+        process.join(self.chance.uniform(0, max(self.seconds[work][-5:])) if kill and work in self.seconds else None)
         with suppress(psutil.NoSuchProcess):
             driver = psutil.Process(process.pid)
             workers = driver.children()
@@ -121,8 +121,8 @@ class Life:
         process.join()
         if process.exitcode not in (0, -9):
             raise SystemExit(f"{work.__name__} failed.")
-        if not landed and not process.exitcode and (kill or work not in self.seconds):
-            self.seconds[work] = 1.1 * (time.monotonic() - start)
+        if not landed and not process.exitcode:
+            self.seconds.setdefault(work, []).append(1.1 * (time.monotonic() - start))
         for lease in self.store.glob("runs/leases/*"):
             os.utime(lease, (0, 0))
         return landed or process.exitcode == -9, [ours.recv() for _ in iter(ours.poll, False)]
@@ -161,6 +161,8 @@ class Life:
         return landed, self.learn({}) and self.is_whole()
 
     def collecting(self) -> tuple[bool, bool]:
+        for folder in sorted(self.store.glob("segments/*"))[-40:]:  # So that there is always much to free.
+            shutil.copytree(folder, folder.with_name(f"00000001-{next(self.numbers):016x}"), copy_function=os.link)
         landed, _ = self.run(gc, kill=True)
         return landed, self.learn({}) and self.is_whole()
 
