@@ -1,5 +1,6 @@
 """What holds for every estimator."""
 
+import json
 import subprocess
 import sys
 
@@ -151,3 +152,16 @@ def test_plain_functions_load_no_heavy_library():
         "print([name for name in ('sklearn', 'scipy', 'numba', 'dask') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_arrays_with_a_flat_outline_are_restored():
+    """Released stores hold their soft clusters and outlier detectors in this form."""
+    outline = {
+        "estimator": "FuzzyCMeans",
+        "values": {"n_clusters": 2, "m_": 2.0, "n_features_in_": 2},
+        "texts": {"names_": {"items": ["a", "b"], "dtype": "<U1"}},
+    }
+    arrays = {"settings": np.frombuffer(json.dumps(outline).encode(), np.uint8), "cluster_centers_": np.eye(2)}
+    model = learn.Estimator.from_arrays(arrays)
+    assert (model.n_clusters, model.names_.tolist()) == (2, ["a", "b"])
+    assert model.predict([[0.0, 1.0], [1.0, 0.0]]).tolist() == [1, 0]

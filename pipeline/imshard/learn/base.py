@@ -1,9 +1,7 @@
 """What every estimator shares: checking input and settings, applying a model to rows, and saving it as arrays."""
 
-import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,31 +11,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import imshard.learn
 from imshard.errors import UsageError
+from imshard.learn import saving
 from imshard.learn.blocks import RowBlocks, as_blocks, as_dask, is_lazy, map_rows
+from imshard.learn.settings import Rule
 from imshard.learn.spans import checked_floats
-
-# A test of a setting's value, and the words for what passes it.
-Rule = tuple[Callable[[Any], bool], str]
-
-COUNT: Rule = (lambda value: isinstance(value, Integral) and int(value) >= 1, "a whole number of at least 1")
-NOT_NEGATIVE: Rule = (lambda value: isinstance(value, Real) and float(value) >= 0, "a number of at least 0")
-SHARE: Rule = (lambda value: isinstance(value, Real) and 0 <= float(value) <= 1, "a number from 0 to 1")
-ARRAY: Rule = (lambda value: np.ndim(value) == 2, "a 2-D array")
+from imshard.learn.supervised.scorers import Scorer
 
 
-def one_of(*choices: str | None) -> Rule:
-    return lambda value: isinstance(value, str | None) and value in choices, " or ".join(map(repr, choices))
-
-
-def either(*rules: Rule) -> Rule:
-    return lambda value: any(test(value) for test, _ in rules), " or ".join(words for _, words in rules)
-
-
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, saving.Saveable):
     """scikit-learn's contract over anything that `as_blocks` takes.
 
-    A subclass lists its `rules`, and keeps all it learns in attributes that end in an underscore:
-    arrays, numbers or strings.
+    A subclass has `rules` for its settings, which `with_settings` gathers from its fields. It keeps all it learns in
+    attributes that end in an underscore: arrays, numbers or strings.
     """
 
     rules: ClassVar[Mapping[str, Rule]] = {}
@@ -76,43 +61,34 @@ class Estimator(BaseEstimator):
         return model
 
     def to_arrays(self) -> dict[str, NDArray]:
-        """The fitted model as numeric arrays, without the training rows' `labels_`.
-
-        The array `settings` holds UTF-8 JSON with the class's name and whatever is not a numeric array.
-        """
+        """The fitted model as numeric arrays, without the training rows' `labels_`. The outline is `settings`."""
         check_is_fitted(self)
-        arrays: dict[str, NDArray] = {}
-        values, texts = {}, {}
-        for name, value in vars(self._without_labels()).items():
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-                arrays[name] = value
-            elif isinstance(value, np.ndarray):
-                texts[name] = {"items": value.tolist(), "dtype": value.dtype.str}
-            elif not isinstance(value, np.random.Generator | np.random.RandomState):
-                values[name] = value
-        settings = {"estimator": type(self).__name__, "values": values, "texts": texts}
-        return arrays | {"settings": np.frombuffer(json.dumps(settings, default=np.generic.item).encode(), np.uint8)}
+        # A classifier's scorer has an outline of its own, so that it can be restored without scikit-learn.
+        return saving.to_arrays(self, "settings") | (self.scorer_.to_arrays() if hasattr(self, "scorer_") else {})
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> Self:
         """The model that gave these arrays. Called on `Estimator` itself, it restores any kind."""
         if "settings" not in arrays:
             raise UsageError("These arrays are not a saved estimator: there is none called 'settings'.")
-        settings = json.loads(np.asarray(arrays["settings"]).tobytes())
-        name = settings["estimator"]
+        model = saving.from_arrays(arrays, "settings", cls._build)
+        if "scorer" in arrays:
+            model.scorer_ = Scorer.from_arrays(arrays)
+        return model
+
+    def _contents(self) -> tuple[str, dict[str, Any]]:
+        generators = np.random.Generator | np.random.RandomState
+        parts = {name: part for name, part in vars(self).items() if not isinstance(part, generators)}
+        return type(self).__name__, {name: part for name, part in parts.items() if name not in ("labels_", "scorer_")}
+
+    @classmethod
+    def _build(cls, name: str, parts: dict[str, Any]) -> Self:
         kind = cls if name == cls.__name__ else getattr(imshard.learn, name, None)
         if not (isinstance(kind, type) and issubclass(kind, cls)):
             raise UsageError(f"These arrays hold a {name}, which is not a {cls.__name__}.")
         model = kind()
-        model.__dict__.update(settings["values"])
-        model.__dict__.update(
-            {name: np.array(text["items"], text["dtype"]) for name, text in settings["texts"].items()}
-        )
-        model._restore({name: np.asarray(array) for name, array in arrays.items() if name != "settings"})
+        model.__dict__.update(parts)
         return model
-
-    def _restore(self, arrays: Mapping[str, NDArray]) -> None:
-        self.__dict__.update(arrays)
 
 
 def apply_to_rows(X: Any, rows: RowBlocks, function: Callable[[NDArray], NDArray]) -> Any:

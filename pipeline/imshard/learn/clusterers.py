@@ -1,8 +1,9 @@
 """Estimators that describe rows by centres: k-means, fuzzy c-means and the self-organising map."""
 
+from dataclasses import KW_ONLY
 from numbers import Real
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,17 @@ from sklearn.utils import Tags
 
 from imshard.learn import fuzzy, kohonen
 from imshard.learn.assign import distances_to, nearest_labels, squared_distances
-from imshard.learn.base import ARRAY, COUNT, NOT_NEGATIVE, Estimator, either, one_of
+from imshard.learn.base import Estimator
 from imshard.learn.blocks import kept, map_rows
 from imshard.learn.lloyd import TOLERANCE, fit_centres, starting_centres
+from imshard.learn.settings import ARRAY, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
 from imshard.neighbours.rows import unit_rows
 
 # With scikit-learn already loaded, the kernels' start-up matters less than it does to `fit_centres` alone.
 PRUNING_WORK = 1e8
 START = either(one_of("k-means||"), ARRAY)
+
+ABOVE_ONE: Rule = (lambda value: isinstance(value, Real) and float(value) > 1, "a number above 1")
 
 
 class Clusterer(Estimator):
@@ -34,6 +38,7 @@ class Clusterer(Estimator):
         return nearest_labels(rows, self.cluster_centers_)
 
 
+@with_settings
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Clusterer):
     """k-means. From the same start it takes the same steps as scikit-learn's, but measures far fewer distances.
 
@@ -41,35 +46,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Cl
     random mini-batches, 16 an iteration, until they stop improving; `tol` then has no part.
     """
 
-    rules: ClassVar = {
-        "n_clusters": COUNT,
-        "init": START,
-        "n_init": COUNT,
-        "max_iter": COUNT,
-        "tol": NOT_NEGATIVE,
-        "batch_size": either(COUNT, one_of(None)),
-    }
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means||",
-        n_init: int = 1,
-        max_iter: int = 300,
-        tol: float = TOLERANCE,
-        spherical: bool = False,
-        batch_size: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.spherical = spherical
-        self.batch_size = batch_size
-        self.random_state = random_state
+    n_clusters: Count = 8
+    _: KW_ONLY
+    init: Annotated[Any, START] = "k-means||"
+    n_init: Count = 1
+    max_iter: Count = 300
+    tol: NotNegative = TOLERANCE
+    spherical: bool = False
+    batch_size: OptionalCount = None
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         rows = self._training_rows(X)
@@ -124,6 +109,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Cl
         return tags
 
 
+@with_settings
 class FuzzyCMeans(ClusterMixin, Clusterer):
     """Fuzzy c-means: every row belongs in part to every cluster.
 
@@ -131,30 +117,13 @@ class FuzzyCMeans(ClusterMixin, Clusterer):
     dimensions, so "auto" lowers it from there until they stay apart. `m_` is the value used.
     """
 
-    rules: ClassVar = {
-        "n_clusters": COUNT,
-        "m": either((lambda value: isinstance(value, Real) and float(value) > 1, "a number above 1"), one_of("auto")),
-        "init": START,
-        "max_iter": COUNT,
-        "tol": NOT_NEGATIVE,
-    }
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        m: float | str = "auto",
-        init: Any = "k-means||",
-        max_iter: int = 300,
-        tol: float = TOLERANCE,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.m = m
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    n_clusters: Count = 8
+    _: KW_ONLY
+    m: Annotated[float | str, either(ABOVE_ONE, one_of("auto"))] = "auto"
+    init: Annotated[Any, START] = "k-means||"
+    max_iter: Count = 300
+    tol: NotNegative = TOLERANCE
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         with kept(self._training_rows(X)) as rows:
@@ -178,18 +147,15 @@ class FuzzyCMeans(ClusterMixin, Clusterer):
         return fuzzy.memberships(rows, self.cluster_centers_, self.m_)
 
 
+@with_settings
 class SelfOrganizingMap(TransformerMixin, Clusterer):
     """A grid of `n_rows` x `n_columns` centres in which neighbours are alike. `predict` numbers cells row by row."""
 
-    rules: ClassVar = {"n_rows": COUNT, "n_columns": COUNT, "n_epochs": COUNT}
-
-    def __init__(
-        self, n_rows: int = 10, n_columns: int = 10, *, n_epochs: int = kohonen.EPOCHS, random_state: int | None = 0
-    ) -> None:
-        self.n_rows = n_rows
-        self.n_columns = n_columns
-        self.n_epochs = n_epochs
-        self.random_state = random_state
+    n_rows: Count = 10
+    n_columns: Count = 10
+    _: KW_ONLY
+    n_epochs: Count = kohonen.EPOCHS
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         rows, random = self._training_rows(X), np.random.default_rng(self.random_state)

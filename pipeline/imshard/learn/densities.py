@@ -1,23 +1,26 @@
 """Estimators of where rows are dense: Gaussian mixtures, and outlier detection."""
 
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin, OutlierMixin
 
 from imshard.learn import outliers
-from imshard.learn.base import ARRAY, COUNT, NOT_NEGATIVE, SHARE, Estimator, apply_to_rows, either, one_of
+from imshard.learn.base import Estimator, apply_to_rows
 from imshard.learn.blocks import kept, sample_rows
 from imshard.learn.gaussians import Density, Mixture, fit_mixture, mixture_of_clusters
 from imshard.learn.lloyd import fit_centres
+from imshard.learn.settings import ARRAY, Count, NotNegative, Share, either, one_of, with_settings
 
 START_ITERATIONS = 10
 OUTLIER_COMPONENTS = 32
 ROWS_A_COMPONENT = 100
 
 
+@with_settings
 class GaussianMixture(DensityMixin, Estimator):
     """A mixture of Gaussians, fitted by expectation-maximisation from k-means clusters.
 
@@ -25,33 +28,14 @@ class GaussianMixture(DensityMixin, Estimator):
     of a row changes by less than `tol`.
     """
 
-    rules: ClassVar = {
-        "n_components": COUNT,
-        "covariance_type": one_of("diag", "full"),
-        "reg_covar": NOT_NEGATIVE,
-        "max_iter": COUNT,
-        "tol": NOT_NEGATIVE,
-        "means_init": either(ARRAY, one_of(None)),
-    }
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        reg_covar: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-3,
-        means_init: Any = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.tol = tol
-        self.means_init = means_init
-        self.random_state = random_state
+    n_components: Count = 1
+    _: KW_ONLY
+    covariance_type: Annotated[str, one_of("diag", "full")] = "full"
+    reg_covar: NotNegative = 1e-6
+    max_iter: Count = 100
+    tol: NotNegative = 1e-3
+    means_init: Annotated[Any, either(ARRAY, one_of(None))] = None
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         count, full = self.n_components, self.covariance_type == "full"
@@ -110,6 +94,7 @@ def _likelihoods(density: Density, rows: NDArray) -> NDArray:
     return density.posterior(rows)[1]
 
 
+@with_settings
 class OutlierDetector(OutlierMixin, Estimator):
     """Scores rows by the density of a sample of the training rows around them.
 
@@ -117,27 +102,12 @@ class OutlierDetector(OutlierMixin, Estimator):
     under diagonal Gaussians). `predict` marks about the `contamination` share of the training rows.
     """
 
-    rules: ClassVar = {
-        "method": one_of("neighbours", "parzen", "mixture"),
-        "n_neighbors": COUNT,
-        "max_samples": COUNT,
-        "contamination": SHARE,
-    }
-
-    def __init__(
-        self,
-        method: str = "neighbours",
-        *,
-        n_neighbors: int = outliers.NEIGHBOURS,
-        max_samples: int = 8192,
-        contamination: float = 0.01,
-        random_state: int | None = 0,
-    ) -> None:
-        self.method = method
-        self.n_neighbors = n_neighbors
-        self.max_samples = max_samples
-        self.contamination = contamination
-        self.random_state = random_state
+    method: Annotated[str, one_of("neighbours", "parzen", "mixture")] = "neighbours"
+    _: KW_ONLY
+    n_neighbors: Count = outliers.NEIGHBOURS
+    max_samples: Count = 8192
+    contamination: Share = 0.01
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         sample = sample_rows(self._training_rows(X), self.max_samples, seed=np.random.default_rng(self.random_state))

@@ -1,7 +1,8 @@
 """The hierarchical recognition tree: an incremental classifier of binary glyphs."""
 
+from dataclasses import KW_ONLY
 from math import isqrt
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,15 @@ from sklearn.utils.validation import column_or_1d
 
 from imshard.errors import UsageError
 from imshard.learn import glyph_tree_kernels as kernels
-from imshard.learn.base import COUNT, SHARE, Estimator, Rule, one_of
+from imshard.learn.base import Estimator
 from imshard.learn.blocks import RowBlocks, map_rows
+from imshard.learn.settings import Count, Share, one_of, with_settings
 from imshard.learn.spans import checked_floats
 
 _FEW_ROWS = 16
 
 
+@with_settings
 class GlyphTree(ClassifierMixin, Estimator):
     """Learns one glyph at a time, and never retrains.
 
@@ -31,12 +34,10 @@ class GlyphTree(ClassifierMixin, Estimator):
     it backs up and tries other branches, nearest and then most visited first, up to `budget` leaves in all.
     """
 
-    rules: ClassVar[dict[str, Rule]] = {"split": one_of("balanced", "first"), "budget": COUNT, "tolerance": SHARE}
-
-    def __init__(self, *, split: str = "balanced", budget: int = 1024, tolerance: float = 0.01) -> None:
-        self.split = split
-        self.budget = budget
-        self.tolerance = tolerance
+    _: KW_ONLY
+    split: Annotated[str, one_of("balanced", "first")] = "balanced"
+    budget: Count = 1024
+    tolerance: Share = 0.01
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn the rows of X in order."""

@@ -1,8 +1,9 @@
 """Linear maps to fewer dimensions: PCA, factor analysis and Fisher's discriminants."""
 
 import logging
+from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from imshard.errors import UsageError
-from imshard.learn.base import COUNT, NOT_NEGATIVE, SHARE, Estimator, apply_to_rows, either, encode_classes, one_of
+from imshard.learn.base import Estimator, apply_to_rows, encode_classes
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce
+from imshard.learn.settings import COUNT, SHARE, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
 from imshard.learn.spans import Block
 from imshard.learn.statistics import axes_within, class_scatter, exact_axes, fix_signs, leading_subspace, scatter
 
@@ -21,6 +23,8 @@ logger = logging.getLogger(__name__)
 # Beyond this width, a covariance matrix and its eigenvectors cost more than a few passes over the rows.
 COVARIANCE_WIDTH = 4096
 RANDOMIZED_STEPS = 5
+
+COMPONENTS: Rule = either(COUNT, (lambda value: SHARE[0](value) and 0 < value < 1, "a share"), one_of(None))
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -52,6 +56,7 @@ def _component_count(wanted: int | None, most: int, limit: str) -> int:
     return wanted or most
 
 
+@with_settings
 class PCA(Projection):
     """Principal components, with signs fixed as in scikit-learn.
 
@@ -60,23 +65,11 @@ class PCA(Projection):
     forms a width x width matrix; "auto" takes it above 4,096 columns.
     """
 
-    rules: ClassVar = {
-        "n_components": either(COUNT, (lambda value: SHARE[0](value) and 0 < value < 1, "a share"), one_of(None)),
-        "svd_solver": one_of("auto", "covariance", "randomized"),
-    }
-
-    def __init__(
-        self,
-        n_components: float | None = None,
-        *,
-        whiten: bool = False,
-        svd_solver: str = "auto",
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.svd_solver = svd_solver
-        self.random_state = random_state
+    n_components: Annotated[float | None, COMPONENTS] = None
+    _: KW_ONLY
+    whiten: bool = False
+    svd_solver: Annotated[str, one_of("auto", "covariance", "randomized")] = "auto"
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: None = None) -> Self:
         rows = self._training_rows(X)
@@ -144,18 +137,17 @@ def _scatter_product(block: Block, mean: NDArray, basis: NDArray) -> NDArray:
     return (centred.T @ (centred @ basis.astype(centred.dtype))).astype(np.float64)
 
 
+@with_settings
 class FactorAnalysis(Projection):
     """Hidden factors plus noise of its own in each column, by maximum likelihood from one pass's covariance.
 
     It stops when the log-likelihood of all rows gains less than `tol`. `transform` gives the factors' expected values.
     """
 
-    rules: ClassVar = {"n_components": either(COUNT, one_of(None)), "max_iter": COUNT, "tol": NOT_NEGATIVE}
-
-    def __init__(self, n_components: int | None = None, *, max_iter: int = 1000, tol: float = 0.01) -> None:
-        self.n_components = n_components
-        self.max_iter = max_iter
-        self.tol = tol
+    n_components: OptionalCount = None
+    _: KW_ONLY
+    max_iter: Count = 1000
+    tol: NotNegative = 0.01
 
     def fit(self, X: Any, y: None = None) -> Self:
         rows = self._training_rows(X)
@@ -191,6 +183,7 @@ def _best_loadings(covariance: NDArray, noise: NDArray, count: int) -> tuple[NDA
     return np.sqrt(common)[:, None] * axes * scales, cost / 2
 
 
+@with_settings
 class FisherLDA(Projection):
     """The directions that best separate class means, scaled to unit variance within classes.
 
@@ -198,11 +191,9 @@ class FisherLDA(Projection):
     "auto" is the oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero.
     """
 
-    rules: ClassVar = {"n_components": either(COUNT, one_of(None)), "shrinkage": either(SHARE, one_of("auto"))}
-
-    def __init__(self, n_components: int | None = None, *, shrinkage: float | str = "auto") -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
+    n_components: OptionalCount = None
+    _: KW_ONLY
+    shrinkage: Annotated[float | str, either(SHARE, one_of("auto"))] = "auto"
 
     def fit(self, X: Any, y: Any) -> Self:
         rows = self._training_rows(X)

@@ -1,6 +1,7 @@
 """Keeping the columns that vary, or that tell classes apart."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from imshard.errors import UsageError
-from imshard.learn.base import COUNT, NOT_NEGATIVE, Estimator, either, encode_classes, one_of
+from imshard.learn.base import Estimator, encode_classes
+from imshard.learn.settings import NotNegative, OptionalCount, with_settings
 from imshard.learn.statistics import ClassScatter, class_scatter
 
 
+@with_settings
 class Selector(SelectorMixin, Estimator):
     """Keeps the columns that score above `threshold`, or the best `k` of those. `support_` marks them."""
 
-    rules: ClassVar = {"k": either(COUNT, one_of(None)), "threshold": NOT_NEGATIVE}
-
-    def __init__(self, k: int | None = None, *, threshold: float = 0.0) -> None:
-        self.k = k
-        self.threshold = threshold
+    k: OptionalCount = None
+    _: KW_ONLY
+    threshold: NotNegative = 0.0
 
     def _select(self, scores: NDArray, count: int) -> Self:
         if self.k is not None and self.k > len(scores):

@@ -1,7 +1,5 @@
 """The one interface of all classifiers."""
 
-from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,13 +9,10 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from imshard.errors import UsageError
-from imshard.learn.base import Estimator, Rule, encode_classes
+from imshard.learn.base import Estimator, encode_classes
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.probabilities import softmax
 from imshard.learn.supervised.scorers import Scorer
-
-POSITIVE: Rule = (lambda value: isinstance(value, Real) and 0 < float(value) < np.inf, "a number above 0")
-SEED: Rule = (lambda value: isinstance(value, Integral) and int(value) >= 0, "a whole number of at least 0")
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -42,15 +37,6 @@ class Classifier(ClassifierMixin, Estimator):
     def decision_function(self, X: Any) -> Any:
         """Scores (n, classes), higher for likelier classes; with two classes, the second's lead (n,)."""
         return self._map(X, Classifier._scores)
-
-    def to_arrays(self) -> dict[str, NDArray]:
-        rest = self._without_labels()
-        rest.__dict__.pop("scorer_", None)
-        return Estimator.to_arrays(rest) | self.scorer_.to_arrays()
-
-    def _restore(self, arrays: Mapping[str, NDArray]) -> None:
-        super()._restore({name: array for name, array in arrays.items() if name.split(".")[0] != "scorer"})
-        self.scorer_ = Scorer.from_arrays(arrays)
 
     def _examples(self, X: Any, y: Any) -> Examples:
         rows = self._training_rows(X)

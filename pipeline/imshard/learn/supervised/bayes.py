@@ -1,22 +1,26 @@
 """Bayes classifiers, each from one pass of class statistics."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.base import NOT_NEGATIVE, one_of
+from imshard.learn.settings import NotNegative, Rule, one_of, with_settings
 from imshard.learn.statistics import ClassScatter, class_scatter
 from imshard.learn.supervised.base import ProbabilisticClassifier, singles
 from imshard.learn.supervised.examples import Examples
-from imshard.learn.supervised.scorers import Above, Centred, Linear, Quadratic, Scorer
+from imshard.learn.supervised.scorers import Binarised, Centred, Linear, Quadratic, Scorer
 
 POOLED_PRIOR = 4
 """Imagined examples a dimension that pull the pooled covariance towards a sphere."""
 MOST_COVARIANCE_VALUES = 2**25
 
+NUMBER: Rule = (lambda value: isinstance(value, int | float), "a number")
 
+
+@with_settings
 class GaussianBayes(ProbabilisticClassifier):
     """A Gaussian a class: with a `pooled` covariance the boundaries are linear, and with `full` ones quadratic.
 
@@ -24,11 +28,10 @@ class GaussianBayes(ProbabilisticClassifier):
     sphere. It matters while classes are small, and 0 gives maximum-likelihood estimates.
     """
 
-    rules = {"covariance": one_of("pooled", "full"), "prior": NOT_NEGATIVE}  # noqa: RUF012
+    covariance: Annotated[str, one_of("pooled", "full")] = "pooled"
+    _: KW_ONLY
+    prior: NotNegative = 1.0
     memorises = False
-
-    def __init__(self, covariance: str = "pooled", *, prior: float = 1.0) -> None:
-        self.covariance, self.prior = covariance, prior
 
     def learn(self, examples: Examples) -> Scorer:
         return self._linear(examples) if self.covariance == "pooled" else self._quadratic(examples)
@@ -55,24 +58,21 @@ class GaussianBayes(ProbabilisticClassifier):
         return Quadratic(*singles(sums.means, axes / np.sqrt(variances)[:, None], offsets))
 
 
+@with_settings
 class NaiveBayes(ProbabilisticClassifier):
     """Columns taken as independent: `gaussian`, `multinomial` (counts), or `bernoulli` (above `threshold` or not).
 
     `prior` is the number of imagined examples or counts that smooth each estimate; 0 gives maximum likelihood.
     """
 
-    rules = {  # noqa: RUF012
-        "distribution": one_of("gaussian", "multinomial", "bernoulli"),
-        "prior": NOT_NEGATIVE,
-        "threshold": (lambda value: isinstance(value, int | float), "a number"),
-    }
+    distribution: Annotated[str, one_of("gaussian", "multinomial", "bernoulli")] = "gaussian"
+    _: KW_ONLY
+    prior: NotNegative = 1.0
+    threshold: Annotated[float, NUMBER] = 0.0
     memorises = False
 
-    def __init__(self, distribution: str = "gaussian", *, prior: float = 1.0, threshold: float = 0.0) -> None:
-        self.distribution, self.prior, self.threshold = distribution, prior, threshold
-
     def learn(self, examples: Examples) -> Scorer:
-        above = Above(self.threshold)
+        above = Binarised(self.threshold)
         transform = {"gaussian": None, "multinomial": _counts, "bernoulli": above}[self.distribution]
         sums = class_scatter(examples.rows, examples.labels, classes=examples.classes, transform=transform)
         counts, priors = sums.counts[:, None], _log_priors(sums)

@@ -1,17 +1,17 @@
 """Several classifiers as one, with calibrated probabilities, Bayes decisions and a held-out report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, field, replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.base import SHARE, either, one_of
 from imshard.learn.blocks import map_rows
-from imshard.learn.supervised.base import SEED, ProbabilisticClassifier
+from imshard.learn.settings import Rule, Seed, Share, either, one_of, with_settings
+from imshard.learn.supervised.base import ProbabilisticClassifier
 from imshard.learn.supervised.decision import Decisions, Judge, Novelty, prior_shift, risk_of
 from imshard.learn.supervised.examples import Examples, assign_folds
 from imshard.learn.supervised.folds import Fold, Respace, cross_validate, hold_out
@@ -25,7 +25,15 @@ CROSS_VALIDATED_ROWS = 10_000
 HELD_SHARE, HELD_ROWS = 0.06, (2000, 20_000)
 SUSPECTS = 10_000
 
+MEMBERS: Rule = (
+    lambda value: value is None or (isinstance(value, list | tuple | Mapping) and len(value) > 0),
+    "some names, or names with settings",
+)
+PRIORS: Rule = either(one_of(None, "equal"), (lambda value: isinstance(value, Mapping), "shares by class"))
+COSTS: Rule = (lambda value: value is None or isinstance(value, Mapping), "costs as {true: {chosen: cost}}")
 
+
+@with_settings
 class Ensemble(ProbabilisticClassifier):
     """`members` are names, or names with settings; by default they suit the amount of data.
 
@@ -40,33 +48,15 @@ class Ensemble(ProbabilisticClassifier):
     `suspects_` holds the rows whose labels look wrong, worst first, with `suspect_classes_` and `suspect_confidence_`.
     """
 
-    rules = {  # noqa: RUF012
-        "members": (
-            lambda value: value is None or (isinstance(value, list | tuple | Mapping) and len(value) > 0),
-            "some names, or names with settings",
-        ),
-        "method": one_of("stacking", "voting", "bagging"),
-        "priors": either(one_of(None, "equal"), (lambda value: isinstance(value, Mapping), "shares by class")),
-        "loss": (lambda value: value is None or isinstance(value, Mapping), "costs as {true: {chosen: cost}}"),
-        "min_confidence": SHARE,
-        "novelty": SHARE,
-        "random_state": SEED,
-    }
-    scorer_: Judge
-
-    def __init__(
-        self,
-        members: Sequence[str] | Mapping[str, Options] | None = None,
-        *,
-        method: str = "stacking",
-        priors: str | Mapping[Any, float] | None = None,
-        loss: Mapping[Any, Mapping[Any, float]] | None = None,
-        min_confidence: float = 0.0,
-        novelty: float = 0.01,
-        random_state: int = 0,
-    ) -> None:
-        self.members, self.method, self.priors, self.loss = members, method, priors, loss
-        self.min_confidence, self.novelty, self.random_state = min_confidence, novelty, random_state
+    members: Annotated[Sequence[str] | Mapping[str, Options] | None, MEMBERS] = None
+    _: KW_ONLY
+    method: Annotated[str, one_of("stacking", "voting", "bagging")] = "stacking"
+    priors: Annotated[str | Mapping[Any, float] | None, PRIORS] = None
+    loss: Annotated[Mapping[Any, Mapping[Any, float]] | None, COSTS] = None
+    min_confidence: Share = 0.0
+    novelty: Share = 0.01
+    random_state: Seed = 0
+    scorer_: Judge = field(init=False)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` (n,), such as copies of one picture, stay on one side of each split."""

@@ -1,31 +1,31 @@
 """Random forests, with scikit-learn's trees grown on the workers."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.base import COUNT
-from imshard.learn.supervised.base import SEED, ProbabilisticClassifier
+from imshard.learn.settings import Count, Seed, with_settings
+from imshard.learn.supervised.base import ProbabilisticClassifier
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Forest, Scorer
 
 TREES_A_TASK = 10
 
 
+@with_settings
 class RandomForest(ProbabilisticClassifier):
     """Each tree is grown on a bootstrap sample of at most `max_samples` rows, and has one vote.
 
     Where the rows exceed what a task holds, each quarter of the forest draws its samples from another part of them.
     """
 
-    rules = {"n_trees": COUNT, "min_samples_leaf": COUNT, "max_samples": COUNT, "random_state": SEED}  # noqa: RUF012
-
-    def __init__(
-        self, n_trees: int = 100, *, min_samples_leaf: int = 1, max_samples: int = 20_000, random_state: int = 0
-    ) -> None:
-        self.n_trees, self.min_samples_leaf = n_trees, min_samples_leaf
-        self.max_samples, self.random_state = max_samples, random_state
+    n_trees: Count = 100
+    _: KW_ONLY
+    min_samples_leaf: Count = 1
+    max_samples: Count = 20_000
+    random_state: Seed = 0
 
     def learn(self, examples: Examples) -> Scorer:
         seeds, trees = np.random.default_rng(self.random_state).integers(2**31, size=self.n_trees), []

@@ -1,23 +1,18 @@
 """Kernels, their approximation by landmarks (Nyström's method), and least squares over either."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.base import COUNT, Rule, one_of
+from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
 from imshard.learn.statistics import class_scatter
-from imshard.learn.supervised.base import POSITIVE, SEED, Classifier, singles
+from imshard.learn.supervised.base import Classifier, singles
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Centred, Kernel, Linear, Scorer
 
-KERNEL_RULES: dict[str, Rule] = {
-    "kernel": one_of("linear", "polynomial", "rbf"),
-    "sharpness": POSITIVE,
-    "degree": COUNT,
-    "n_landmarks": COUNT,
-    "random_state": SEED,
-}
+KERNELS = one_of("linear", "polynomial", "rbf")
 
 
 class KernelClassifier(Classifier):
@@ -50,6 +45,7 @@ def steadied(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     return matrix
 
 
+@with_settings
 class LeastSquares(KernelClassifier):
     """Ridge regression onto the classes' indicators, from one pass.
 
@@ -57,21 +53,14 @@ class LeastSquares(KernelClassifier):
     Other than the linear one, a kernel is exact up to `n_landmarks` rows and approximated beyond.
     """
 
-    rules = KERNEL_RULES | {"alpha": POSITIVE}
+    kernel: Annotated[str, KERNELS] = "rbf"
+    _: KW_ONLY
+    alpha: Positive = 0.1
+    sharpness: Positive = 0.5
+    degree: Count = 2
+    n_landmarks: Count = 2048
+    random_state: Seed = 0
     memorises = False
-
-    def __init__(
-        self,
-        kernel: str = "rbf",
-        *,
-        alpha: float = 0.1,
-        sharpness: float = 0.5,
-        degree: int = 2,
-        n_landmarks: int = 2048,
-        random_state: int = 0,
-    ) -> None:
-        self.kernel, self.alpha, self.sharpness, self.degree = kernel, alpha, sharpness, degree
-        self.n_landmarks, self.random_state = n_landmarks, random_state
 
     def learn(self, examples: Examples) -> Scorer:
         features, norm = features_of(self._kernel(examples))

@@ -8,7 +8,7 @@ from imshard.errors import UsageError
 from imshard.learn.base import Estimator
 from imshard.learn.supervised.base import Classifier
 from imshard.learn.supervised.examples import MANY_CLASSES, Examples
-from imshard.learn.supervised.scorers import Mean, Saved, Scorer
+from imshard.learn.supervised.scorers import Mean, SavedEstimator, Scorer
 from imshard.settings import nearest
 
 Options = Mapping[str, Any]
@@ -81,8 +81,8 @@ class Adapted(Classifier):
         return examples.map(_fit_adapted, [self.estimator], examples.positions(examples.capacity, 0))[0]
 
 
-def _fit_adapted(labels: Any, estimator: Any, rows: Any) -> Saved:
-    return Saved(type(estimator)(**estimator.get_params()).fit(rows, labels).to_arrays())
+def _fit_adapted(labels: Any, estimator: Any, rows: Any) -> SavedEstimator:
+    return SavedEstimator(type(estimator)(**estimator.get_params()).fit(rows, labels).to_arrays())
 
 
 class Bagged(Classifier):

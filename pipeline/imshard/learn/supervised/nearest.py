@@ -1,11 +1,11 @@
 """Classifiers that ask the vector index for a row's nearest examples."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 
 import numpy as np
 
-from imshard.learn.base import COUNT
-from imshard.learn.supervised.base import POSITIVE, SEED, ProbabilisticClassifier, singles
+from imshard.learn.settings import Count, Positive, Seed, with_settings
+from imshard.learn.supervised.base import ProbabilisticClassifier, singles
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Neighbours, OnSphere, Scorer
 
@@ -13,28 +13,29 @@ HEIGHT = 2.0
 """In radii of the data. Higher keeps distances truer, and leaves the index's codes less to tell rows apart by."""
 
 
+@with_settings
 class NearestNeighbours(ProbabilisticClassifier):
     """The `k` nearest examples vote. Beyond 2 ** 25 values, a sample of the rows stands for them."""
 
-    rules = {"k": COUNT, "random_state": SEED}  # noqa: RUF012
-
-    def __init__(self, k: int = 5, *, random_state: int = 0) -> None:
-        self.k, self.random_state = k, random_state
+    k: Count = 5
+    _: KW_ONLY
+    random_state: Seed = 0
 
     def learn(self, examples: Examples) -> Scorer:
         return _indexed(examples, self.k, self.random_state)[0]
 
 
+@with_settings
 class ParzenWindows(ProbabilisticClassifier):
     """Each class's density is a sum of Gaussian windows on its examples, of which the `k` nearest are counted.
 
     A window's deviation is `bandwidth` times the typical distance from an example to the next.
     """
 
-    rules = {"bandwidth": POSITIVE, "k": COUNT, "random_state": SEED}  # noqa: RUF012
-
-    def __init__(self, bandwidth: float = 0.3, *, k: int = 32, random_state: int = 0) -> None:
-        self.bandwidth, self.k, self.random_state = bandwidth, k, random_state
+    bandwidth: Positive = 0.3
+    _: KW_ONLY
+    k: Count = 32
+    random_state: Seed = 0
 
     def learn(self, examples: Examples) -> Scorer:
         scorer, rows = _indexed(examples, self.k, self.random_state)

@@ -1,17 +1,18 @@
 """A multilayer perceptron, trained by back-propagation."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from itertools import pairwise
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.learn.assign import tiles
-from imshard.learn.base import COUNT, NOT_NEGATIVE, SHARE
-from imshard.learn.supervised.base import POSITIVE, SEED, ProbabilisticClassifier, singles
+from imshard.learn.settings import Count, NotNegative, Positive, Rule, Seed, Share, with_settings
+from imshard.learn.supervised.base import ProbabilisticClassifier, singles
 from imshard.learn.supervised.examples import Examples, assign_folds
 from imshard.learn.supervised.scorers import Centred, Linear, Network, Scorer
 from imshard.learn.supervised.solver import logistic
@@ -22,7 +23,13 @@ LEAST_STEPS = 300
 WATCHED_FROM = 1000
 """With fewer rows, none can be spared to say when to stop."""
 
+LAYER_SIZES: Rule = (
+    lambda sizes: isinstance(sizes, Sequence) and all(isinstance(n, Integral) and int(n) > 0 for n in sizes),
+    "a list of layer sizes",
+)
 
+
+@with_settings
 class MultilayerPerceptron(ProbabilisticClassifier):
     """Rectified layers under a softmax, fitted by stochastic gradient descent with momentum and weight decay.
 
@@ -31,36 +38,16 @@ class MultilayerPerceptron(ProbabilisticClassifier):
     It learns on one worker, from a sample of the rows if they exceed 2 ** 25 values.
     """
 
-    rules = {  # noqa: RUF012
-        "hidden": (
-            lambda sizes: isinstance(sizes, Sequence) and all(isinstance(n, Integral) and int(n) > 0 for n in sizes),
-            "a list of layer sizes",
-        ),
-        "learning_rate": POSITIVE,
-        "momentum": SHARE,
-        "weight_decay": NOT_NEGATIVE,
-        "noise": NOT_NEGATIVE,
-        "n_epochs": COUNT,
-        "patience": COUNT,
-        "random_state": SEED,
-    }
+    hidden: Annotated[Sequence[int], LAYER_SIZES] = (512,)
+    _: KW_ONLY
+    learning_rate: Positive = 0.1
+    momentum: Share = 0.9
+    weight_decay: NotNegative = 5e-4
+    noise: NotNegative = 0.3
+    n_epochs: Count = 10
+    patience: Count = 5
+    random_state: Seed = 0
     memorises = False
-
-    def __init__(
-        self,
-        hidden: Sequence[int] = (512,),
-        *,
-        learning_rate: float = 0.1,
-        momentum: float = 0.9,
-        weight_decay: float = 5e-4,
-        noise: float = 0.3,
-        n_epochs: int = 10,
-        patience: int = 5,
-        random_state: int = 0,
-    ) -> None:
-        self.hidden, self.learning_rate, self.momentum = hidden, learning_rate, momentum
-        self.weight_decay, self.noise, self.n_epochs = weight_decay, noise, n_epochs
-        self.patience, self.random_state = patience, random_state
 
     def learn(self, examples: Examples) -> Scorer:
         return examples.map(_train, [self], examples.positions(examples.capacity, self.random_state))[0]

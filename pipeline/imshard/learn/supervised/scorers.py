@@ -1,36 +1,37 @@
 """Fitted classifiers as frozen records of arrays, which are applied and stored without scikit-learn."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard import learn, neighbours
+from imshard.learn import saving
 from imshard.learn.assign import squared_norms, tiles
 from imshard.learn.supervised.probabilities import blend
 from imshard.neighbours.rows import unit_rows
-
-if TYPE_CHECKING:
-    from imshard.neighbours import VectorIndex
 
 UNSEEN = 0.01
 """A class with no vote is unlikely, not impossible: all classes share this much more weight."""
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Scorer(saving.Saveable):
     """Calling one maps floating-point rows (n, width) to (n, columns): a score a class, unless it says otherwise.
 
     A field is an array, a plain value, another scorer, or a list or dictionary of those.
     """
 
     kinds: ClassVar[dict[str, type["Scorer"]]] = {}
+    stored_as: ClassVar[str]
 
-    def __init_subclass__(cls) -> None:
-        Scorer.kinds[cls.__name__] = cls
+    def __init_subclass__(cls, stored_as: str | None = None) -> None:
+        """Stores know a kind by `stored_as`, or else by the class's name, and that must never change."""
+        cls.stored_as = stored_as or cls.__name__
+        Scorer.kinds[cls.stored_as] = cls
 
     def __call__(self, rows: NDArray) -> NDArray:
         raise NotImplementedError
@@ -44,38 +45,15 @@ class Scorer:
         return np.concatenate([self(rows[tile]) for tile in tiles(max(len(rows), 1), 512)])
 
     def to_arrays(self) -> dict[str, NDArray]:
-        """Numeric arrays named `scorer.*`. The one called `scorer` is UTF-8 JSON that says how they fit together."""
-        arrays: dict[str, NDArray] = {}
-        outline = json.dumps(_outline(self, "scorer", arrays), default=np.generic.item)
-        return arrays | {"scorer": np.frombuffer(outline.encode(), np.uint8)}
+        """Numeric arrays named `scorer.*`. The outline is `scorer`."""
+        return saving.to_arrays(self, "scorer", prefix="scorer.")
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, NDArray]) -> Any:
-        return _restore(json.loads(np.asarray(arrays["scorer"]).tobytes()), arrays)
+        return saving.from_arrays(arrays, "scorer", lambda kind, parts: Scorer.kinds[kind](**parts))
 
-
-def _outline(value: Any, name: str, arrays: dict[str, NDArray]) -> Any:
-    if isinstance(value, np.ndarray):
-        arrays[name] = value
-        return {"array": name}
-    if isinstance(value, list):
-        return [_outline(each, f"{name}.{number}", arrays) for number, each in enumerate(value)]
-    if isinstance(value, Scorer | dict):
-        parts = value if isinstance(value, dict) else value.__getstate__()
-        outlined = {key: _outline(part, f"{name}.{key}", arrays) for key, part in parts.items()}
-        return {"kind": type(value).__name__, "parts": outlined}
-    return value
-
-
-def _restore(outline: Any, arrays: Mapping[str, NDArray]) -> Any:
-    if isinstance(outline, list):
-        return [_restore(each, arrays) for each in outline]
-    if not isinstance(outline, dict):
-        return outline
-    if "array" in outline:
-        return np.asarray(arrays[outline["array"]])
-    parts = {key: _restore(part, arrays) for key, part in outline["parts"].items()}
-    return parts if outline["kind"] == "dict" else Scorer.kinds[outline["kind"]](**parts)
+    def _contents(self) -> tuple[str, dict[str, Any]]:
+        return self.stored_as, self.__getstate__()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +67,7 @@ class Centred(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Above(Scorer):
+class Binarised(Scorer, stored_as="Above"):
     """Features: 1 where a value exceeds the threshold, and otherwise 0."""
 
     threshold: float
@@ -154,7 +132,7 @@ class Quadratic(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Duels(Scorer):
+class OneAgainstOne(Scorer, stored_as="Duels"):
     """A support vector machine for each pair of classes. A class scores its worst margin against any other.
 
     The kernel's landmarks are sorted by class, which `starts` (classes + 1,) delimits. `weights` (landmarks, classes)
@@ -233,10 +211,8 @@ class Neighbours(Scorer):
     bandwidth: float | None
 
     @cached_property
-    def _index(self) -> "VectorIndex":
-        from imshard.neighbours import VectorIndex
-
-        return VectorIndex.from_arrays(self.index, self.vectors, self.labels)
+    def _index(self) -> "neighbours.VectorIndex":
+        return neighbours.VectorIndex.from_arrays(self.index, self.vectors, self.labels)
 
     def nearest(self, rows: NDArray) -> tuple[NDArray, NDArray]:
         """The labels of each row's nearest examples and their squared distances, both (n, k)."""
@@ -262,16 +238,14 @@ def _log_shares(votes: NDArray, weights: NDArray, classes: int, dtype: np.dtype)
 
 
 @dataclass(frozen=True, eq=False)
-class Saved(Scorer):
+class SavedEstimator(Scorer, stored_as="Saved"):
     """The log probabilities of an estimator, given its `to_arrays`. This one does load scikit-learn."""
 
     arrays: dict[str, NDArray]
 
     @cached_property
     def _estimator(self) -> Any:
-        from imshard.learn.base import Estimator
-
-        return Estimator.from_arrays({name: array.copy() for name, array in self.arrays.items()})
+        return learn.Estimator.from_arrays({name: array.copy() for name, array in self.arrays.items()})
 
     def __call__(self, rows: NDArray) -> NDArray:
         shares = self._estimator.predict_proba(rows)

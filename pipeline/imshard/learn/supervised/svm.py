@@ -1,18 +1,18 @@
 """Support vector machines, and the other losses that their solver takes."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import combinations
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.base import COUNT, one_of
-from imshard.learn.supervised.base import POSITIVE, singles
+from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
+from imshard.learn.supervised.base import singles
 from imshard.learn.supervised.examples import Examples, shuffled_ranks
-from imshard.learn.supervised.kernels import KERNEL_RULES, KernelClassifier, features_of
-from imshard.learn.supervised.scorers import Duels, Kernel, Linear, Scorer
+from imshard.learn.supervised.kernels import KERNELS, KernelClassifier, features_of
+from imshard.learn.supervised.scorers import Kernel, Linear, OneAgainstOne, Scorer
 from imshard.learn.supervised.solver import solve
 
 EXACT_ROWS = 100_000
@@ -24,6 +24,7 @@ ROUNDS = 12
 NEAR, VIOLATION = 1.2, 0.9
 
 
+@with_settings
 class SVM(KernelClassifier):
     """A support vector machine, or with another `loss` logistic regression or the perceptron.
 
@@ -32,28 +33,16 @@ class SVM(KernelClassifier):
     with a nonlinear kernel up to 100,000 rows and 128 classes, and with a linear one up to 3,000 rows.
     """
 
-    rules = KERNEL_RULES | {
-        "C": POSITIVE,
-        "loss": one_of("hinge", "logistic", "perceptron"),
-        "solver": one_of("auto", "exact", "distributed"),
-        "max_iter": COUNT,
-    }
-
-    def __init__(
-        self,
-        kernel: str = "rbf",
-        *,
-        C: float = 10.0,
-        loss: str = "hinge",
-        solver: str = "auto",
-        sharpness: float = 1.0,
-        degree: int = 3,
-        n_landmarks: int = 1024,
-        max_iter: int = 50,
-        random_state: int = 0,
-    ) -> None:
-        self.kernel, self.C, self.loss, self.solver, self.sharpness = kernel, C, loss, solver, sharpness
-        self.degree, self.n_landmarks, self.max_iter, self.random_state = degree, n_landmarks, max_iter, random_state
+    kernel: Annotated[str, KERNELS] = "rbf"
+    _: KW_ONLY
+    C: Positive = 10.0
+    loss: Annotated[str, one_of("hinge", "logistic", "perceptron")] = "hinge"
+    solver: Annotated[str, one_of("auto", "exact", "distributed")] = "auto"
+    sharpness: Positive = 1.0
+    degree: Count = 3
+    n_landmarks: Count = 1024
+    max_iter: Count = 50
+    random_state: Seed = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         self.scorer_, self.n_iter_ = self._solve(self._examples(X, y))
@@ -69,20 +58,20 @@ class SVM(KernelClassifier):
         limit = WORKING_ROWS // 2 if self.kernel == "linear" else min(EXACT_ROWS, examples.capacity)
         small = self.loss == "hinge" and len(examples) <= limit and examples.classes <= EXACT_CLASSES
         if self.solver == "exact" or (self.solver == "auto" and small):
-            return _fit_duels(examples, kernel, self.C), 1
+            return _fit_pairs(examples, kernel, self.C), 1
         options: dict[str, Any] = {"loss": self.loss, "cost": self.C, "max_iter": self.max_iter}
         return solve(examples, *features_of(kernel), seed=self.random_state, **options)
 
 
 class _Machine(NamedTuple):
-    """Support vectors by row number, and `Duels`' weights and offsets among the classes that it was fitted on."""
+    """Support vectors by row number, and `OneAgainstOne`'s weights and offsets among the classes that it saw."""
 
     support: NDArray
     weights: NDArray
     offsets: NDArray
 
 
-def _fit_duels(examples: Examples, kernel: Kernel, cost: float) -> Duels:
+def _fit_pairs(examples: Examples, kernel: Kernel, cost: float) -> OneAgainstOne:
     classes, positions = examples.classes, np.flatnonzero(examples.labels >= 0)
     groups = [tuple(range(classes))] if len(positions) <= WORKING_ROWS else list(combinations(range(classes), 2))
     bare = replace(kernel, landmarks=kernel.landmarks[:1])
@@ -97,7 +86,7 @@ def _fit_duels(examples: Examples, kernel: Kernel, cost: float) -> Duels:
     rows, labels = examples.only(positions[used]).sample(len(positions), 0)
     order = np.argsort(labels, kind="stable")
     starts = np.searchsorted(labels[order], np.arange(classes + 1))
-    return Duels(replace(kernel, landmarks=singles(rows[order])[0]), starts, weights[used][order], offsets)
+    return OneAgainstOne(replace(kernel, landmarks=singles(rows[order])[0]), starts, weights[used][order], offsets)
 
 
 def _fit_share(labels: NDArray, job: tuple[list[tuple[int, ...]], Kernel, float], rows: NDArray) -> list[_Machine]:
