@@ -1,6 +1,7 @@
 """Linear maps to fewer dimensions: PCA, factor analysis and Fisher's discriminants."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Annotated, Any, Self
@@ -13,21 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from imshard.errors import UsageError
 from imshard.learn.base import Estimator, apply_to_rows, encode_classes
-from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce
+from imshard.learn.blocks import as_blocks, kept
+from imshard.learn.components import PrincipalComponents
 from imshard.learn.settings import COUNT, SHARE, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
-from imshard.learn.spans import Block
-from imshard.learn.statistics import axes_within, class_scatter, exact_axes, fix_signs, leading_subspace, scatter
+from imshard.learn.statistics import class_scatter, exact_axes, fix_signs, scatter
 
 logger = logging.getLogger(__name__)
 
 # Beyond this width, a covariance matrix and its eigenvectors cost more than a few passes over the rows.
 COVARIANCE_WIDTH = 4096
-RANDOMIZED_STEPS = 5
+# The randomized solver pays for each axis, so for a share of the variance it starts with this many and adds more.
+FIRST_AXES = 64
 
 COMPONENTS: Rule = either(COUNT, (lambda value: SHARE[0](value) and 0 < value < 1, "a share"), one_of(None))
 
 
-class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A model whose transform is `(X - mean_) @ projection_`."""
 
     mean_: NDArray
@@ -35,7 +37,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> Any:
         """Coordinates (n, n_components)."""
-        return self._map(X, Projection._project)
+        return self._map(X, LinearMap._project)
 
     def _project(self, rows: NDArray) -> NDArray:
         return (rows - self.mean_.astype(rows.dtype)) @ self.projection_.astype(rows.dtype)
@@ -57,12 +59,12 @@ def _component_count(wanted: int | None, most: int, limit: str) -> int:
 
 
 @with_settings
-class PCA(Projection):
+class PCA(LinearMap):
     """Principal components, with signs fixed as in scikit-learn.
 
     `n_components` is a count, a share of the variance to exceed, or None for all. The "covariance" solver is exact
-    and reads the rows once. The "randomized" one (Halko, Martinsson and Tropp) reads them seven times and never
-    forms a width x width matrix; "auto" takes it above 4,096 columns.
+    and reads the rows once. The "randomized" one reads them seven times and never forms a width x width matrix;
+    "auto" takes it above 4,096 columns.
     """
 
     n_components: Annotated[float | None, COMPONENTS] = None
@@ -76,12 +78,15 @@ class PCA(Projection):
         wanted = int(self.n_components) if isinstance(self.n_components, Integral) else None
         share = None if wanted else self.n_components
         count = _component_count(wanted, min(rows.shape), f"n_samples={len(rows)} and n_features={rows.width}")
-        if self.svd_solver == "randomized" or (self.svd_solver == "auto" and rows.width > COVARIANCE_WIDTH):
-            self.mean_, total, variances, axes = _randomized_axes(rows, count, share, self.random_state)
-        else:
-            statistics = scatter(rows)
-            covariance = statistics.covariance
-            self.mean_, total, (variances, axes) = statistics.mean, np.trace(covariance), exact_axes(covariance, count)
+        randomized = self.svd_solver == "randomized" or (self.svd_solver == "auto" and rows.width > COVARIANCE_WIDTH)
+        with kept(rows) if randomized else nullcontext(rows) as rows:
+            found = PrincipalComponents(rows, "randomized" if randomized else "covariance", ddof=1)
+            self.mean_, total = found.mean, found.variances.sum()
+            tried = min(count, FIRST_AXES) if share and randomized else count
+            variances, axes = found.axes(tried, seed=self.random_state)
+            while tried < count and variances.sum() < share * total:
+                tried = min(count, 3 * tried)
+                variances, axes = found.axes(tried, seed=self.random_state)
         ratios = variances / (total or 1)
         if share:
             count = min(len(ratios), int(np.searchsorted(np.cumsum(ratios), share, side="right")) + 1) if total else 1
@@ -110,35 +115,8 @@ class PCA(Projection):
         return rows @ (self.components_ * self._scales()[:, None]).astype(rows.dtype) + self.mean_.astype(rows.dtype)
 
 
-def _randomized_axes(
-    blocks: RowBlocks, count: int, share: float | None, seed: int | None
-) -> tuple[NDArray, float, NDArray, NDArray]:
-    """The mean, the total variance, and the top variances and axes: `count`, or enough to exceed `share`."""
-    with kept(blocks) as rows:
-        columns = class_scatter(rows)
-        mean, degrees = columns.means[0], max(len(rows) - 1, 1)
-        total = columns.squares.sum() / degrees
-
-        def multiply(basis: NDArray) -> NDArray:
-            return map_reduce(rows, _scatter_product, mean, basis) / degrees
-
-        tried = min(count, 64) if share else count
-        while True:
-            size = min(rows.width, tried + max(tried // 4, 16))
-            basis = leading_subspace(multiply, rows.width, size, RANDOMIZED_STEPS, seed=np.random.default_rng(seed))
-            variances, axes = axes_within(basis, multiply(basis), tried)
-            if not share or tried == count or variances.sum() >= share * total:
-                return mean, total, variances, axes
-            tried = min(count, 3 * tried)
-
-
-def _scatter_product(block: Block, mean: NDArray, basis: NDArray) -> NDArray:
-    centred = block.rows - mean.astype(block.rows.dtype)
-    return (centred.T @ (centred @ basis.astype(centred.dtype))).astype(np.float64)
-
-
 @with_settings
-class FactorAnalysis(Projection):
+class FactorAnalysis(LinearMap):
     """Hidden factors plus noise of its own in each column, by maximum likelihood from one pass's covariance.
 
     It stops when the log-likelihood of all rows gains less than `tol`. `transform` gives the factors' expected values.
@@ -184,7 +162,7 @@ def _best_loadings(covariance: NDArray, noise: NDArray, count: int) -> tuple[NDA
 
 
 @with_settings
-class FisherLDA(Projection):
+class FisherLDA(LinearMap):
     """The directions that best separate class means, scaled to unit variance within classes.
 
     `shrinkage` blends the within-class covariance with a sphere, which lets it work with fewer rows than columns.

@@ -133,7 +133,7 @@ def _merge_classes(spread: Spread, first: ClassScatter, second: ClassScatter) ->
     return ClassScatter(counts, first.means + gaps * share, squares)
 
 
-def principal_axes(covariance: NDArray, count: int, *, seed: int) -> tuple[NDArray, NDArray]:
+def principal_axes(covariance: NDArray, count: int, *, seed: int | None) -> tuple[NDArray, NDArray]:
     """The `count` largest variances, descending, and their unit axes (count, width), in float64.
 
     A few axes of a wide matrix come from subspace iteration, which is several times quicker than `exact_axes`
@@ -177,7 +177,7 @@ def exact_axes(covariance: NDArray, count: int) -> tuple[NDArray, NDArray]:
 
 
 def leading_subspace(
-    multiply: Callable[[NDArray], NDArray], width: int, size: int, steps: int, *, seed: int | np.random.Generator
+    multiply: Callable[[NDArray], NDArray], width: int, size: int, steps: int, *, seed: int | None
 ) -> NDArray:
     """An orthonormal basis (width, size) near the top eigenvectors of the symmetric matrix that `multiply` applies."""
     basis = np.random.default_rng(seed).standard_normal((width, size))

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from imshard.config import ProjectionSettings
 from imshard.errors import UsageError
 from imshard.learn.blocks import RowBlocks, as_blocks
+from imshard.learn.components import PrincipalComponents
 from imshard.projection.columns import best_columns, inverse_noise
 from imshard.projection.model import Projection, half_rounded, untaught
 from imshard.projection.scaling import Block, Doubles, column_scales
-from imshard.projection.spread import Spread
 from imshard.projection.teaching import teach
 
 FADING = 0.95
@@ -39,28 +39,28 @@ def fit_projection(
     gives the method, whitening, variance target and share of columns to keep: those of highest `scores`, or variance.
     """
     _check(rows.shape, blocks, dimensions)
-    sums = Spread.of(as_blocks(rows))
+    images, components = len(rows), PrincipalComponents(as_blocks(rows), "quickest")
     settings = settings or ProjectionSettings()
-    spread = sums.variances
+    spread = components.variances
     units = best_columns(spread if scores is None else scores, blocks, settings.keep).astype(np.float64)
     if settings.method == "factor":
         units *= inverse_noise(rows, spread, dimensions - 1)
         blocks = [block._replace(standardise=False) for block in blocks]
-    scale = units * column_scales(sums.mean * units, spread * units**2, sums.count, blocks)
+    scale = units * column_scales(components.mean * units, spread * units**2, images, blocks)
     total = float(spread @ scale**2)
 
     kept = min(dimensions - 1, len(scale))
-    count = kept if lesson is None else max(kept, min(TAUGHT_AXES, len(scale), sums.count - 1))
-    variances, axes = sums.axes(scale, min(count + 1, len(scale), sums.count - 1), seed)
+    count = kept if lesson is None else max(kept, min(TAUGHT_AXES, len(scale), images - 1))
+    variances, axes = components.axes(min(count + 1, len(scale), images - 1), seed=seed, scale=scale)
     variances = np.pad(variances[variances > NOISE], (0, kept + 1))
     rank, dropped, variances = min(count, np.count_nonzero(variances)), variances[kept], variances[:kept]
-    gains = _gains(variances, dropped, len(scale), sums.count, settings.whitening)
+    gains = _gains(variances, dropped, len(scale), images, settings.whitening)
     if settings.variance < 1:
         beyond = np.cumsum(variances) - variances >= settings.variance * total
         beyond[0] = False
         gains[beyond], variances = 0, np.where(beyond, 0, variances)
     projection = Projection(
-        mean=sums.mean.astype(np.float32),
+        mean=components.mean.astype(np.float32),
         scale=scale.astype(np.float32),
         axes=half_rounded(np.ascontiguousarray(_completed(axes[:rank], count, seed).T)),
         explained=(variances / max(total, NOISE)).astype(np.float32),
