@@ -10,10 +10,10 @@ from imshard import learn
 from imshard.errors import UsageError
 from imshard.learn.supervised import examples as examples_module
 from imshard.learn.supervised import svm as svm_module
+from imshard.learn.supervised.descent import gradients
+from imshard.learn.supervised.losses import logistic
 from imshard.learn.supervised.members import MEMBERS
-from imshard.learn.supervised.network import gradients
 from imshard.learn.supervised.scorers import Linear, Network
-from imshard.learn.supervised.solver import logistic
 
 
 @pytest.fixture

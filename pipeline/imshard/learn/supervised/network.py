@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from itertools import pairwise
 from numbers import Integral
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,16 @@ from imshard.errors import UsageError
 from imshard.learn.assign import tiles
 from imshard.learn.settings import Count, NotNegative, Positive, Rule, Seed, Share, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier, singles
+from imshard.learn.supervised.descent import Momentum
 from imshard.learn.supervised.examples import Examples, assign_folds
+from imshard.learn.supervised.losses import logistic
 from imshard.learn.supervised.scorers import Centred, Linear, Network, Scorer
-from imshard.learn.supervised.solver import logistic
 
 BATCH = 256
 LEAST_STEPS = 300
 """Small data gets smaller batches, so that the epochs hold about this many steps."""
-WATCHED_FROM = 1000
-"""With fewer rows, none can be spared to say when to stop."""
+WATCHED_SHARE, WATCHED_FROM = 0.05, 1000
+"""This share of the rows says when to stop. With fewer rows than that, none can be spared."""
 
 LAYER_SIZES: Rule = (
     lambda sizes: isinstance(sizes, Sequence) and all(isinstance(n, Integral) and int(n) > 0 for n in sizes),
@@ -67,27 +68,22 @@ def _train(labels: NDArray, settings: MultilayerPerceptron, rows: NDArray) -> Ne
 
 def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> list[Linear]:
     random = np.random.default_rng(settings.random_state)
-    watched = assign_folds(labels, None, 0.05 * (len(rows) >= WATCHED_FROM), settings.random_state) >= 0
+    watched = assign_folds(labels, None, WATCHED_SHARE * (len(rows) >= WATCHED_FROM), settings.random_state) >= 0
     training = np.flatnonzero(~watched)
     sizes = [rows.shape[1], *settings.hidden, int(labels.max()) + 1]
     layers = [Linear(*singles(random.normal(0, n**-0.5, (n, m)), np.zeros(m))) for n, m in pairwise(sizes)]
-    values = [array for layer in layers for array in (layer.weights, layer.offsets)]
-    velocities = [np.zeros_like(array) for array in values]
     size = int(np.clip(len(training) * settings.n_epochs // LEAST_STEPS, 4, BATCH))
     steps, rate = max(1, len(training) // size), settings.learning_rate * size / BATCH
+    epochs = (np.arange(settings.n_epochs)[:, None] + np.arange(steps) / steps).ravel()
+    paces = rate * (1 + np.cos(np.pi * epochs / settings.n_epochs)) / 2
+    descent = Momentum(layers, paces.tolist(), momentum=settings.momentum, decay=settings.weight_decay)
     jitter = settings.noise * random.standard_normal((16 * BATCH, rows.shape[1]), np.float32)
     best, least, waited = layers, np.inf, 0
-    for epoch in range(settings.n_epochs):
-        for step, batch in enumerate(np.array_split(random.permutation(training), steps)):
-            inputs = rows[batch] + jitter[random.integers(len(jitter), size=len(batch))]
-            pace = rate * float(1 + np.cos(np.pi * (epoch + step / steps) / settings.n_epochs)) / 2
-            for value, velocity, slope in zip(
-                values, velocities, gradients(layers, inputs, labels[batch]), strict=True
-            ):
-                velocity *= settings.momentum
-                velocity += slope
-                value *= 1 - pace * settings.weight_decay / max(1 - settings.momentum, 0.01)
-                value -= pace * velocity
+    for _ in range(settings.n_epochs):
+        descent.learn(
+            (rows[batch] + jitter[random.integers(len(jitter), size=len(batch))], labels[batch])
+            for batch in np.array_split(random.permutation(training), steps)
+        )
         if watched.any():
             loss, waited = _loss(Network(layers), rows[watched], labels[watched]), waited + 1
             if loss < least:
@@ -99,17 +95,3 @@ def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> 
 
 def _loss(network: Network, rows: NDArray, labels: NDArray) -> float:
     return sum(logistic(network(rows[tile]), labels[tile])[0] for tile in tiles(len(rows), 512))
-
-
-def gradients(layers: list[Linear], rows: NDArray, labels: NDArray) -> list[Any]:
-    """The mean cross-entropy's gradient in each layer's weights and then its offsets, first layer first."""
-    inputs = [rows]
-    for layer in layers[:-1]:
-        inputs.append(np.maximum(layer(inputs[-1]), 0))
-    error, slopes = logistic(layers[-1](inputs[-1]), labels)[1], []
-    error /= len(rows)
-    for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
-        slopes += [error.sum(axis=0), values.T @ error]
-        if values is not rows:
-            error = (error @ layer.weights.T) * (values > 0)
-    return slopes[::-1]

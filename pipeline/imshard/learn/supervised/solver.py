@@ -1,7 +1,5 @@
 """Minimise a loss over all rows with L-BFGS. Each step is one pass of sums, so the order of rows does not matter."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
@@ -13,41 +11,11 @@ from imshard.learn.spans import Block
 from imshard.learn.supervised.base import singles
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.kernels import steadied
-from imshard.learn.supervised.probabilities import exponentiate
+from imshard.learn.supervised.losses import LOSSES, Loss
 from imshard.learn.supervised.scorers import Linear, Scorer
-
-Loss = Callable[[NDArray, NDArray], tuple[float, NDArray]]
-"""Scores (n, classes) and labels (n,) to the summed loss and its gradient in the scores."""
 
 CURVATURE = 0.2
 """About the share of rows that still pull on a class's weights near the solution."""
-
-
-def logistic(scores: NDArray, labels: NDArray) -> tuple[float, NDArray]:
-    gradient, own = scores.copy(), (np.arange(len(labels)), labels)
-    sums, logs = exponentiate(gradient)
-    gradient /= sums[:, None]
-    gradient[own] -= 1
-    return float((logs - scores[own]).sum(dtype=np.float64)), gradient
-
-
-def hinge(scores: NDArray, labels: NDArray, margin: float = 1.0) -> tuple[float, NDArray]:
-    """The squared shortfall of each class against the rest."""
-    signs = np.where(labels[:, None] == np.arange(scores.shape[1]), 1, -1).astype(scores.dtype)
-    shortfall = np.maximum(margin - signs * scores, 0)
-    return float(np.square(shortfall).sum(dtype=np.float64)), -2 * signs * shortfall
-
-
-def perceptron(scores: NDArray, labels: NDArray) -> tuple[float, NDArray]:
-    """Only mistakes count: by how far the strongest rival leads, squared."""
-    rows, rivals = np.arange(len(labels)), scores.argmax(axis=1)
-    lead, gradient = scores[rows, rivals] - scores[rows, labels], np.zeros_like(scores)
-    gradient[rows, rivals] += 2 * lead
-    gradient[rows, labels] -= 2 * lead
-    return float(np.square(lead).sum(dtype=np.float64)), gradient
-
-
-LOSSES: dict[str, Loss] = {"hinge": hinge, "logistic": logistic, "perceptron": perceptron}
 
 
 def solve(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.recognition.text.network import Layers, forward
+from imshard.recognition.text.perceptron import Layers, network_of
 
 FRAGMENT, SPECK = 0, 1
 """The classes before the characters: part of a character or parts of several, and ink that is none."""
@@ -25,7 +25,7 @@ class TextModel:
 
     def log_probabilities(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(n, classes) for n described segments."""
-        scores = forward(self.layers, features)
+        scores = network_of(self.layers)(features)
         scores -= scores.max(axis=1, keepdims=True)
         return np.asarray(scores - np.log(np.exp(np.maximum(scores, -50)).sum(axis=1, keepdims=True)))
 

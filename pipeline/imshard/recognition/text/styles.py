@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.learn.glyph_tree import GlyphTree
 from imshard.recognition.text.cache import cached_arrays
-from imshard.recognition.text.fitting import fit_layers
 from imshard.recognition.text.fonts import Face, shipped_faces
-from imshard.recognition.text.network import Layers, forward
 from imshard.recognition.text.own_glyphs import inked_part
+from imshard.recognition.text.perceptron import Layers, fit_layers, network_of
 
 SIDE = 16
 
@@ -65,7 +64,7 @@ class Styles:
         The redrawings of one character differ little with its slant, weight or typeface.
         """
         boxed = np.array([_boxed(ink) for ink in _inks(glyphs)], np.float32).reshape(-1, SIDE * SIDE)
-        redrawn = forward(self.layers, boxed / np.float32(255)) > 0
+        redrawn = network_of(self.layers)(boxed / np.float32(255)) > 0
         return np.hstack([boxed > _INKED, redrawn]).reshape(len(boxed), -1, SIDE, SIDE)
 
 
