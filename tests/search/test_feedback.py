@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn.svm import LinearSVC
 
 from imshard.errors import UsageError
-from imshard.search.feedback import METHODS, _fit_svm, _spread_marks, probes, score_pool
+from imshard.learn.supervised.weighted_svm import solve_squared_hinge
+from imshard.search.feedback import METHODS, _spread_marks, probes, score_pool
 
 NONE = np.empty((0, 16), np.float32)
 
@@ -53,7 +54,7 @@ def test_the_solver_agrees_with_scikit_learn():
     rows, costs = rng.normal(size=(80, 5)), rng.uniform(0.1, 3, 80)
     sides = np.sign(rows[:, 0] + rng.normal(0, 0.5, 80))
     reference = LinearSVC(C=0.5, fit_intercept=False, tol=1e-10).fit(rows, sides, sample_weight=costs)
-    np.testing.assert_allclose(_fit_svm(rows @ rows.T, sides, costs) @ rows, reference.coef_[0], atol=1e-5)
+    np.testing.assert_allclose(solve_squared_hinge(rows @ rows.T, sides, costs) @ rows, reference.coef_[0], atol=1e-5)
 
 
 def test_wrong_requests_are_explained():

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
+from imshard.learn.supervised.weighted_svm import fit_weighted_machine
 from imshard.neighbours.rows import unit_rows
 from imshard.settings import nearest
 
@@ -31,7 +32,6 @@ _UNLIKED_VALUE = -0.5  # What an unlike spreads, where a like spreads 1.
 _PSEUDO_LIKED, _POOL_PER_LIKED = 10, 20  # Only the very best candidates, and fewer of a small pool, pass for liked.
 _PSEUDO_UNLIKED = 200  # About this many of the far half pass for unliked, which keeps the solves small.
 _COST, _PSEUDO_COST = 1.5, 0.5  # Of an error on a mark, and on a pseudo-label, which is less sure.
-_NEWTON_STEPS = 20  # A bound only: the fit stops when its support no longer changes.
 
 _FAR_GAUSSIANS, _MIXTURE_STEPS = 10, 3  # Gaussians for the far half, and rounds: few, as each search fits its own.
 _NARROWING = 1.5  # The pool's spread over a Gaussian's variance, since each covers only a part of it.
@@ -88,9 +88,7 @@ def _svm(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
     examples = np.vstack([wanted, unliked, pool[ends]])
     sides = np.repeat([1.0, -1.0, 1.0, -1.0], [len(wanted), len(unliked), len(best), len(worst)])
     costs = np.concatenate([np.full(len(wanted) + len(unliked), _COST), _PSEUDO_COST * membership + 1e-6])
-    width = _spread(examples) / 2
-    weights = _fit_svm(np.exp((examples @ examples.T - 1) / width) + 1, sides, costs)
-    return _squashed((np.exp((pool @ examples.T - 1) / width) + 1) @ weights)
+    return _squashed(fit_weighted_machine(examples, sides, costs, gamma=1 / _spread(examples))(pool))
 
 
 def _mixture(wanted: Floats, unliked: Floats, pool: Floats) -> Floats:
@@ -169,25 +167,6 @@ def _smoothed(points: Floats) -> Floats:
     for _ in range(_SMOOTHING_STEPS):
         smooth = unit_rows((weights[:, None] @ smooth[links])[:, 0])
     return unit_rows(smooth + _OWN_SHARE * points)
-
-
-def _fit_svm(
-    kernel: NDArray[np.floating], sides: NDArray[np.float64], costs: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """Minimise the weighted squared hinge loss by Newton's method in the primal (Chapelle, 2007).
-
-    It takes a few small solves, where importing a library's solver would take a third of a cold search.
-    """
-    support = np.ones(len(sides), np.bool_)
-    for _ in range(_NEWTON_STEPS):
-        weights = np.zeros(len(sides))
-        system = kernel[np.ix_(support, support)] + np.diag(1 / costs[support])
-        weights[support] = np.linalg.solve(system, sides[support])
-        within_margin = sides * (kernel @ weights) < 1
-        if np.array_equal(within_margin, support):
-            break
-        support = within_margin
-    return weights
 
 
 def _spread(points: Floats) -> float:
