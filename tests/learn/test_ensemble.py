@@ -195,9 +195,10 @@ def test_a_saved_ensemble_decides_without_scikit_learn(blobs, tmp_path):
     )
     script = (
         "import sys, numpy\n"
-        "from imshard.learn.supervised.decision import Judge\n"
+        "from imshard.learn.supervised.decision import DecisionRule\n"
         "saved = numpy.load(sys.argv[1])\n"
-        "print(Judge.from_arrays(saved).decide(saved['X']).best.tolist(), {'sklearn', 'scipy'} & set(sys.modules))"
+        "rule = DecisionRule.from_arrays(saved)\n"
+        "print(rule.decide(saved['X']).best.tolist(), {'sklearn', 'scipy'} & set(sys.modules))"
     )
     found = subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.npz"], text=True)
     assert found.strip() == f"{y.tolist()} set()"

@@ -147,7 +147,7 @@ def test_impossible_settings_are_explained(model, message, blobs):
 def test_plain_functions_load_no_heavy_library():
     script = (
         "import sys, numpy\n"
-        "from imshard.learn import criteria, fuzzy, gaussians, identity, kohonen, lloyd, outliers\n"
+        "from imshard.learn import cluster_ids, criteria, fuzzy, gaussians, kohonen, lloyd, outliers\n"
         "lloyd.fit_centres(numpy.eye(20), 3, seed=0)\n"
         "print([name for name in ('sklearn', 'scipy', 'numba', 'dask') if name in sys.modules])"
     )

@@ -11,7 +11,7 @@ from imshard.errors import UsageError
 from imshard.learn import KMeans, blocks, seeding, spans
 from imshard.learn.assign import nearest_centre
 from imshard.learn.lloyd import fit_centres
-from imshard.learn.pruning import PrunedSearch, Space, choose_space
+from imshard.learn.pruning import PrunedSearch, ReducedSpace, choose_space
 from imshard.learn.spans import Block
 
 either_search = pytest.mark.parametrize("work", [0, np.inf], ids=["pruned", "plain"])
@@ -64,7 +64,7 @@ def test_pruning_is_exact_and_needs_no_memory(seed, k, head, offset, scale, dtyp
     X = 4 * decaying(200, 12, seed)
     X = (((X.round() if tied else X) + offset) * scale).astype(dtype)
     axes = np.linalg.qr(np.eye(12) + 0.1 * random.standard_normal((12, 12)))[0][:, :head].astype(dtype)
-    block, search = Block(X, 0), PrunedSearch(X[:k], Space(X.mean(axis=0), axes if head else None))
+    block, search = Block(X, 0), PrunedSearch(X[:k], ReducedSpace(X.mean(axis=0), axes if head else None))
     for step in range(6):
         if step % 3:
             assert_array_equal(search.sums(block)[1], search.sums(Block(X, 0))[1])

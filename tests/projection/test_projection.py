@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from imshard.errors import UsageError
 from imshard.learn.blocks import RowBlocks
-from imshard.projection import Block, Projection, fit_projection
+from imshard.projection import ColumnGroup, Projection, fit_projection
 
 WIDTH = 200
 
@@ -20,7 +20,7 @@ def features(count, seed=0):
 
 
 def fit(rows, blocks=None, dimensions=32, **options):
-    return fit_projection(rows, blocks or [Block(rows.shape[1])], dimensions=dimensions, seed=0, **options)
+    return fit_projection(rows, blocks or [ColumnGroup(rows.shape[1])], dimensions=dimensions, seed=0, **options)
 
 
 @settings(derandomize=True, deadline=None, max_examples=80)
@@ -36,7 +36,7 @@ def test_any_collection_gives_unit_vectors_for_any_row(count, width, dimensions,
     random = np.random.default_rng(count)
     rows = (size * random.normal(size=(count, width))).astype(np.float16)
     lesson = (rows, random.normal(size=(count, 5))) if taught else None
-    projection = fit(rows, [Block(width, 1, standardise)], dimensions, lesson=lesson)
+    projection = fit(rows, [ColumnGroup(width, 1, standardise)], dimensions, lesson=lesson)
     queries = np.vstack([rows, projection.mean, *(np.full(width, value) for value in (0, 6e4, np.inf, np.nan))])
     vectors = projection.apply(queries)
     assert (vectors.shape, vectors.dtype) == ((len(queries), dimensions), np.float32)
@@ -51,7 +51,7 @@ def test_tiny_and_uniform_collections_tell_copies_from_strangers(different, copi
     originals = features(different)
     rows = np.repeat(originals, copies, axis=0)
     lesson = (rows[:: 1 + copies // 50], rows[:: 1 + copies // 50, :50]) if taught else None
-    projection = fit(rows, [Block(WIDTH, 1, standardise)], 128, lesson=lesson)
+    projection = fit(rows, [ColumnGroup(WIDTH, 1, standardise)], 128, lesson=lesson)
     stored = projection.apply(originals)
     assert (stored @ stored.T - np.eye(different)).max() < 0.8
     assert (projection.apply(features(50, seed=1)) @ stored.T).max() < 0.9
@@ -81,7 +81,7 @@ def test_rows_of_a_new_kind_have_a_larger_residual():
 def test_each_block_gets_its_share_whatever_its_units():
     random = np.random.default_rng(0)
     rows = np.hstack([1000 * random.normal(size=(500, 50)), random.normal(size=(500, 3)) * [1e-3, 1, 50]])
-    shares = (rows * fit(rows, [Block(50, 1, False), Block(3, 3, True)]).scale).var(axis=0)
+    shares = (rows * fit(rows, [ColumnGroup(50, 1, False), ColumnGroup(3, 3, True)]).scale).var(axis=0)
     np.testing.assert_allclose([shares[:50].sum(), *shares[50:]], 0.25, rtol=1e-3)
 
 
@@ -103,7 +103,7 @@ def test_stored_arrays_give_back_the_same_projection(taught):
 def test_unusable_rows_are_refused():
     rows = features(10)
     with pytest.raises(UsageError, match="199 features"):
-        fit(rows, [Block(199)])
+        fit(rows, [ColumnGroup(199)])
     with pytest.raises(UsageError, match="rows of 200 features"):
         fit(rows).apply(rows[:, :5])
     with pytest.raises(UsageError, match="10 rows of features but 9"):

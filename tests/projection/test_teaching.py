@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imshard.projection import Block, choose_sample, fit_projection, sample_size
+from imshard.projection import ColumnGroup, choose_sample, fit_projection, sample_size
 
 
 def collection(count, classes):
@@ -17,7 +17,7 @@ def collection(count, classes):
 
 
 def vectors(fitted_on, rows, lesson=None):
-    return fit_projection(fitted_on, [Block(150)], dimensions=64, seed=0, lesson=lesson).apply(rows)
+    return fit_projection(fitted_on, [ColumnGroup(150)], dimensions=64, seed=0, lesson=lesson).apply(rows)
 
 
 def precision(points, labels):

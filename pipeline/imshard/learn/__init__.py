@@ -28,7 +28,7 @@ _MODULES = {
     "choose_k": "criteria",
     "cluster_criteria": "criteria",
     "label_agreement": "agreement",
-    "match_clusters": "identity",
+    "match_clusters": "cluster_ids",
 }
 
 __all__ = list(_MODULES)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.learn.assign import distances_to, nearest_labels, sum_by_label
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce, mapped, sample_rows
-from imshard.learn.seeding import Leaders, merge_leaders, seed_centres
+from imshard.learn.seeding import TopRows, merge_top_rows, seed_centres
 from imshard.learn.spans import BLOCK_VALUES, Block, as_floats
 from imshard.neighbours.rows import unit_rows
 
@@ -155,7 +155,7 @@ def _refill(
 ) -> None:
     """Give each empty cluster one of the rows that lie farthest from their centres, changing `sizes` and `sums`."""
     empty = np.flatnonzero(sizes == 0)
-    far = map_reduce(rows, _farthest, search, len(empty), combine=partial(merge_leaders, len(empty)))
+    far = map_reduce(rows, _farthest, search, len(empty), combine=partial(merge_top_rows, len(empty)))
     # A row that is off its centre only by rounding would take its whole cluster along, and empty that one.
     rounding = (
         max(8 * np.finfo(far.rows.dtype).eps, SUM_ERROR) ** 2 * np.square(far.rows).sum(axis=1) + 1e-14 * variance
@@ -167,9 +167,9 @@ def _refill(
             sums[donor] -= sums[label]
 
 
-def _farthest(block: Block, search: PlainSearch | PrunedSearch, count: int) -> Leaders:
+def _farthest(block: Block, search: PlainSearch | PrunedSearch, count: int) -> TopRows:
     labels, distances = search.nearest(block)
-    return Leaders.among(distances, block.rows, labels, count)
+    return TopRows.among(distances, block.rows, labels, count)
 
 
 def _mini_batches(

@@ -37,7 +37,7 @@ def rounding_margin(width: int, dtype: np.dtype) -> float:
 
 
 @dataclass(frozen=True)
-class Space:
+class ReducedSpace:
     """A point amid the data (width,), and the head's orthonormal axes (width, head) if a head pays."""
 
     origin: NDArray
@@ -67,11 +67,11 @@ class Space:
         return weights.T, offsets, reach
 
 
-def choose_space(sample: NDArray, centres: NDArray) -> Space:
+def choose_space(sample: NDArray, centres: NDArray) -> ReducedSpace:
     """Try heads of several sizes on a sample, and keep the cheapest, or none."""
     (count, width), origin = centres.shape, sample.mean(axis=0)
     sizes = [size for size in HEAD_SIZES if 3 * size <= min(count, len(sample)) and 2 * size <= width]
-    spaces, costs = [Space(origin, None)], [float(count * width)]
+    spaces, costs = [ReducedSpace(origin, None)], [float(count * width)]
     if not sizes:
         return spaces[0]
     centred = sample - origin
@@ -85,7 +85,7 @@ def choose_space(sample: NDArray, centres: NDArray) -> Space:
     trial = sample[:: max(1, len(sample) // TRIAL_ROWS)]
     nearest = nearest_centre(trial, centres)[1]
     for size in sizes:
-        space = Space(origin, np.ascontiguousarray(axes[:, :size]))
+        space = ReducedSpace(origin, np.ascontiguousarray(axes[:, :size]))
         (reduced, norms), (weights, offsets, _) = space.reduce(trial), space.terms(centres)
         survivors = np.count_nonzero(reduced @ weights.T + offsets <= (nearest - norms)[:, None]) / len(trial)
         spaces.append(space)
@@ -93,10 +93,10 @@ def choose_space(sample: NDArray, centres: NDArray) -> Space:
     return spaces[int(np.argmin(costs))]
 
 
-class Memory:
+class BlockState:
     """What a block carries from one step to the next."""
 
-    def __init__(self, rows: NDArray, space: Space) -> None:
+    def __init__(self, rows: NDArray, space: ReducedSpace) -> None:
         self.step: UUID | None = None
         self.reduced, self.norms = space.reduce(rows)
         self.labels = np.full(len(rows), -1, np.int32)
@@ -110,7 +110,7 @@ class Memory:
 class PrunedSearch:
     """One step's centres, prepared so that `search(block)` can build on the step before."""
 
-    def __init__(self, centres: NDArray, space: Space, previous: "PrunedSearch | None" = None) -> None:
+    def __init__(self, centres: NDArray, space: ReducedSpace, previous: "PrunedSearch | None" = None) -> None:
         self.centres, self.space = centres, space
         self.step: UUID = uuid4()
         self.previous_step: UUID | None = previous.step if previous else None
@@ -150,12 +150,12 @@ class PrunedSearch:
         """The point about which `sums` are taken."""
         return self.space.origin.astype(np.float64)
 
-    def _advance(self, block: Block, *, measure: bool) -> Memory:
+    def _advance(self, block: Block, *, measure: bool) -> BlockState:
         rows = block.rows.astype(self.centres.dtype, copy=False)
         # Taking the memory out keeps it whole when a task fails halfway, or runs twice at once.
         memory = block.memo.pop("pruning", None)
         if memory is None or memory.step != self.previous_step:
-            memory = Memory(rows, self.space)
+            memory = BlockState(rows, self.space)
         before = memory.labels.copy()
         self._label(rows, memory, measure=measure)
         if memory.sums is None and not measure:
@@ -165,7 +165,7 @@ class PrunedSearch:
         memory.step = self.step
         return memory
 
-    def _label(self, rows: NDArray, memory: Memory, *, measure: bool) -> None:
+    def _label(self, rows: NDArray, memory: BlockState, *, measure: bool) -> None:
         state = memory.labels, memory.own, memory.upper, memory.lower
         levels = np.full(len(rows), len(self.counts) - 1, np.uint8)
         if memory.step is not None:

@@ -16,7 +16,7 @@ SAMPLE_ROWS_A_CENTRE = 32
 
 
 @dataclass(frozen=True)
-class Leaders:
+class TopRows:
     """The rows with the highest scores, best first, with earlier rows winning ties."""
 
     scores: NDArray
@@ -24,15 +24,15 @@ class Leaders:
     labels: NDArray
 
     @classmethod
-    def among(cls, scores: NDArray, rows: NDArray, labels: NDArray, count: int) -> "Leaders":
+    def among(cls, scores: NDArray, rows: NDArray, labels: NDArray, count: int) -> "TopRows":
         best = np.argsort(-scores, kind="stable")[:count]
         return cls(scores[best], rows[best], labels[best])
 
 
-def merge_leaders(count: int, first: Leaders, second: Leaders) -> Leaders:
+def merge_top_rows(count: int, first: TopRows, second: TopRows) -> TopRows:
     pairs = (first.scores, second.scores), (first.rows, second.rows), (first.labels, second.labels)
     scores, rows, labels = (np.concatenate(pair) for pair in pairs)
-    return Leaders.among(scores, rows, labels, count)
+    return TopRows.among(scores, rows, labels, count)
 
 
 def seed_centres(rows: RowBlocks, first: NDArray, count: int, random: np.random.Generator) -> NDArray:
@@ -45,12 +45,12 @@ def seed_centres(rows: RowBlocks, first: NDArray, count: int, random: np.random.
     per_round = count // 2 + 32
     for _ in range(ROUNDS):
         seed = int(random.integers(2**63))
-        drawn = map_reduce(rows, _draw, rounds, seed, per_round, combine=partial(merge_leaders, per_round))
+        drawn = map_reduce(rows, _draw, rounds, seed, per_round, combine=partial(merge_top_rows, per_round))
         if drawn.scores[0] == 0:
             break
         rounds.append((seed, drawn.rows[drawn.scores > 0]))
     candidates = np.concatenate([each for _, each in rounds])
-    weights = map_reduce(rows, _count_followers, rounds, len(candidates))
+    weights = map_reduce(rows, _count_nearest, rounds, len(candidates))
     return candidates[_thin(candidates, weights.astype(np.float64), count, random)]
 
 
@@ -70,15 +70,15 @@ def _nearest_candidate(block: Block, rounds: list[tuple[int, NDArray]]) -> tuple
     return labels, distances
 
 
-def _draw(block: Block, rounds: list[tuple[int, NDArray]], seed: int, count: int) -> Leaders:
+def _draw(block: Block, rounds: list[tuple[int, NDArray]], seed: int, count: int) -> TopRows:
     """Sample in proportion to squared distance by an exponential race, which needs no total in advance."""
     labels, distances = _nearest_candidate(block, rounds)
     # One stream, skipped ahead, gives a row the same number however the rows are cut into blocks.
     uniform = np.random.Generator(np.random.PCG64(seed).advance(block.start)).random(len(distances))
-    return Leaders.among(distances / -np.log(np.maximum(uniform, 1e-300)), block.rows, labels, count)
+    return TopRows.among(distances / -np.log(np.maximum(uniform, 1e-300)), block.rows, labels, count)
 
 
-def _count_followers(block: Block, rounds: list[tuple[int, NDArray]], candidates: int) -> NDArray:
+def _count_nearest(block: Block, rounds: list[tuple[int, NDArray]], candidates: int) -> NDArray:
     labels, _ = _nearest_candidate(block, rounds)
     block.memo.pop("seeding", None)
     return np.bincount(labels, minlength=candidates)

@@ -8,9 +8,9 @@ from imshard.projection.model import Projection
 if TYPE_CHECKING:
     from imshard.projection.fit import fit_projection
     from imshard.projection.sample import choose_sample, sample_size
-    from imshard.projection.scaling import Block
+    from imshard.projection.scaling import ColumnGroup
 
-__all__ = ["Block", "Projection", "choose_sample", "fit_projection", "sample_size"]
+__all__ = ["ColumnGroup", "Projection", "choose_sample", "fit_projection", "sample_size"]
 
-_MODULES = {"Block": "scaling", "choose_sample": "sample", "fit_projection": "fit", "sample_size": "sample"}
+_MODULES = {"ColumnGroup": "scaling", "choose_sample": "sample", "fit_projection": "fit", "sample_size": "sample"}
 __getattr__ = on_first_use(__name__, _MODULES)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.projections import FisherLDA
+from imshard import learn
 from imshard.neighbours.rows import unit_rows
 from imshard.projection.model import Projection
 
@@ -23,7 +23,7 @@ def supervise(projection: Projection, features: NDArray[Any], classes: NDArray[n
     # A linear map cannot subtract the mean, but can drop its direction.
     common = unit_rows(vectors.mean(axis=0, keepdims=True), dtype=np.float64)
     centring = identity - common.T @ common
-    directions = centring @ FisherLDA(shrinkage=SHRINKAGE).fit(vectors @ centring, classes).projection_
+    directions = centring @ learn.FisherLDA(shrinkage=SHRINKAGE).fit(vectors @ centring, classes).projection_
     directions /= max(np.sqrt(np.square(vectors @ directions).sum(axis=1).mean()), 1e-9)
     directions *= np.sqrt(count / (count + 8))  # The fewer the classes, the less they say of others.
     # A square matrix that gives the same products as the discriminants and the old vector side by side.

@@ -13,7 +13,7 @@ from imshard.learn.blocks import RowBlocks, as_blocks
 from imshard.learn.components import PrincipalComponents
 from imshard.projection.columns import best_columns, inverse_noise
 from imshard.projection.model import Projection, half_rounded, untaught
-from imshard.projection.scaling import Block, Doubles, column_scales
+from imshard.projection.scaling import ColumnGroup, Doubles, column_scales
 from imshard.projection.teaching import teach
 
 FADING = 0.95
@@ -24,7 +24,7 @@ NOISE = 1e-7
 
 def fit_projection(
     rows: RowBlocks | NDArray[Any],
-    blocks: Sequence[Block],
+    blocks: Sequence[ColumnGroup],
     *,
     dimensions: int,
     seed: int,
@@ -73,11 +73,13 @@ def fit_projection(
     features, teacher_features = lesson
     if len(features) != len(teacher_features):
         raise UsageError(f"The lesson has {len(features)} rows of features but {len(teacher_features)} of the teacher.")
-    teacher = fit_projection(teacher_features, [Block(teacher_features.shape[1])], dimensions=dimensions, seed=seed)
+    teacher = fit_projection(
+        teacher_features, [ColumnGroup(teacher_features.shape[1])], dimensions=dimensions, seed=seed
+    )
     return replace(projection, **teach(projection, features, teacher.apply(teacher_features)))
 
 
-def _check(shape: tuple[int, ...], blocks: Sequence[Block], dimensions: int) -> None:
+def _check(shape: tuple[int, ...], blocks: Sequence[ColumnGroup], dimensions: int) -> None:
     width = sum(block.width for block in blocks)
     if len(shape) != 2 or shape[1] != width:
         raise UsageError(f"The blocks hold {width} features in all, but the rows have shape {shape}.")

@@ -7,19 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard import learn
 from imshard.config import ProjectionSettings
 from imshard.errors import UsageError
 from imshard.features import create_descriptor
 from imshard.learn.blocks import RowBlocks
+from imshard.projection.discriminants import supervise
 from imshard.projection.fit import fit_projection
 from imshard.projection.model import Projection
-from imshard.projection.scaling import Block
+from imshard.projection.scaling import ColumnGroup
 from imshard.store.records import Manifest
 
 
 @dataclass(frozen=True)
 class Fitter:
-    blocks: tuple[Block, ...]
+    blocks: tuple[ColumnGroup, ...]
     settings: ProjectionSettings
     seed: int
 
@@ -28,7 +30,9 @@ class Fitter:
         """For a manifest that has images, and settings as a snapshot records them."""
         arrays = next(segment.arrays for segment in manifest.segments if segment.indexed)
         descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.projected}
-        blocks = tuple(Block(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items())
+        blocks = tuple(
+            ColumnGroup(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items()
+        )
         return cls(blocks, ProjectionSettings.model_validate(config["projection"]), config["seed"])
 
     def __call__(self, features: NDArray[Any], classes: NDArray[np.int64]) -> Projection:
@@ -51,13 +55,9 @@ class Fitter:
                     "projection.select=fisher needs labels of two classes or more, and two images of one. "
                     "Give --labels, or set projection.select=variance."
                 )
-            from imshard.learn.selection import FisherSelector
-
-            scores = FisherSelector().fit(*examples).scores_
+            scores = learn.FisherSelector().fit(*examples).scores_
         options = {"dimensions": settings.dimensions, "seed": self.seed}
         projection = fit_projection(rows, self.blocks, **options, lesson=lesson, settings=settings, scores=scores)
         if settings.supervised and examples is not None:
-            from imshard.projection.discriminants import supervise
-
             return supervise(projection, *examples)
         return projection

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.projection.fit import fit_projection
-from imshard.projection.scaling import Block
+from imshard.projection.scaling import ColumnGroup
 
 RANDOM_SHARE = 0.25
 """The part of the sample that is drawn at random, so that common subjects are shown often."""
@@ -26,7 +26,7 @@ def choose_sample(features: NDArray[Any], count: int, *, seed: int) -> NDArray[n
     if not 0 < count < len(features):
         return np.arange(min(max(count, 0), len(features)))
     shuffled = np.random.default_rng(seed).permutation(len(features))
-    projection = fit_projection(features[shuffled[:4096]], [Block(features.shape[1])], dimensions=128, seed=seed)
+    projection = fit_projection(features[shuffled[:4096]], [ColumnGroup(features.shape[1])], dimensions=128, seed=seed)
     # Distances, not cosines: about the mean, a crowd of near copies would point in every direction.
     points = projection.coordinates(features) * projection.gains
     squares = np.einsum("ij,ij->i", points, points)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Doubles = NDArray[np.float64]
 
 
-class Block(NamedTuple):
+class ColumnGroup(NamedTuple):
     """One descriptor's columns: how many, their share of the variance, and whether each has a unit of its own."""
 
     width: int
@@ -17,7 +17,7 @@ class Block(NamedTuple):
     standardise: bool = False
 
 
-def column_scales(mean: Doubles, variance: Doubles, count: int, blocks: Sequence[Block]) -> Doubles:
+def column_scales(mean: Doubles, variance: Doubles, count: int, blocks: Sequence[ColumnGroup]) -> Doubles:
     """The (width,) factors that bring the total variance to 1, or to less where the rows hardly differ."""
     edges = np.cumsum([block.width for block in blocks])[:-1]
     total = sum(block.weight for block in blocks)

@@ -48,9 +48,9 @@ class StoredClassifier:
 
     @cached_property
     def _judge(self) -> Any:
-        from imshard.learn.supervised.decision import Judge
+        from imshard.learn.supervised.decision import DecisionRule
 
-        return Judge.from_arrays(self._store.read_arrays(self._arrays))
+        return DecisionRule.from_arrays(self._store.read_arrays(self._arrays))
 
     def decide(self, rows: NDArray[Any]) -> pa.Table:
         """DECISIONS for rows (n, width) of its input."""

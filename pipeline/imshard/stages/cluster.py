@@ -79,7 +79,7 @@ def _small_sample(job: Job, manifest: Manifest) -> Selection:
 
 def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
     from imshard.learn.blocks import RowBlocks
-    from imshard.learn.identity import match_clusters
+    from imshard.learn.cluster_ids import match_clusters
 
     settings, seed = job.config.clusters, job.config.seed
     places = sample_places(job.store, manifest.segments, settings.sample, seed)

@@ -3,14 +3,14 @@ import pytest
 from scipy.stats import norm
 
 from imshard.config import ProjectionSettings
-from imshard.projection import Block
+from imshard.projection import ColumnGroup
 from imshard.projection.fitter import Fitter
 from imshard.recognition.identities.faces import Impostors, measure_impostors, unseen_rank_one, unseen_trials
 from imshard.recognition.identities.rates import Trials, error_rates, sample_people
 
 
 def fitter(width, **settings):
-    return Fitter((Block(width),), ProjectionSettings(**settings), seed=0)
+    return Fitter((ColumnGroup(width),), ProjectionSettings(**settings), seed=0)
 
 
 def test_two_normal_distributions_give_their_known_rates():

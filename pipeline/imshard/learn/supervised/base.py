@@ -64,6 +64,6 @@ class ProbabilisticClassifier(Classifier):
         return softmax(self.scorer_.in_tiles(rows))
 
 
-def singles(*arrays: NDArray) -> list[Any]:
+def as_float32(*arrays: NDArray) -> list[Any]:
     """Parameters are kept as float32, so that float32 rows are scored at its speed."""
     return [np.ascontiguousarray(array, np.float32) for array in arrays]

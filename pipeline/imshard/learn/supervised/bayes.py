@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.learn.settings import NotNegative, Rule, one_of, with_settings
 from imshard.learn.statistics import ClassScatter, class_scatter
-from imshard.learn.supervised.base import ProbabilisticClassifier, singles
+from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Binarised, Centred, Linear, Quadratic, Scorer
 
@@ -41,7 +41,7 @@ class GaussianBayes(ProbabilisticClassifier):
         means = sums.means - sums.mean
         weights = np.linalg.solve(pooled_covariance(sums, self.prior), means.T)
         offsets = _log_priors(sums) - np.vecdot(means, weights.T) / 2
-        return Linear(*singles(weights, offsets), Centred(*singles(sums.mean)))  # type: ignore[call-arg]
+        return Linear(*as_float32(weights, offsets), Centred(*as_float32(sums.mean)))  # type: ignore[call-arg]
 
     def _quadratic(self, examples: Examples) -> Quadratic:
         width = examples.rows.width
@@ -55,7 +55,7 @@ class GaussianBayes(ProbabilisticClassifier):
         variances, axes = np.linalg.eigh((sums.squares + imagined * pooled) / (sums.counts + imagined)[:, None, None])
         variances = np.maximum(variances, _least_variance(sums, np.trace(pooled)))
         offsets = _log_priors(sums) - np.log(variances).sum(axis=1) / 2
-        return Quadratic(*singles(sums.means, axes / np.sqrt(variances)[:, None], offsets))
+        return Quadratic(*as_float32(sums.means, axes / np.sqrt(variances)[:, None], offsets))
 
 
 @with_settings
@@ -80,13 +80,13 @@ class NaiveBayes(ProbabilisticClassifier):
             pooled = sums.squares.sum(axis=0) / counts.sum()
             variances = (sums.squares + self.prior * pooled) / (counts + self.prior)
             variances += _least_variance(sums, pooled.sum())
-            return Quadratic(*singles(sums.means, variances**-0.5, priors - np.log(variances).sum(axis=1) / 2))
+            return Quadratic(*as_float32(sums.means, variances**-0.5, priors - np.log(variances).sum(axis=1) / 2))
         smoothing = max(self.prior, 1e-10)
         seen = counts * sums.means + smoothing
         if self.distribution == "multinomial":
-            return Linear(*singles(np.log(seen / seen.sum(axis=1, keepdims=True)).T, priors))
+            return Linear(*as_float32(np.log(seen / seen.sum(axis=1, keepdims=True)).T, priors))
         unseen = counts * (1 - sums.means) + smoothing
-        weights, offsets = singles(np.log(seen / unseen).T, priors + np.log(unseen / (seen + unseen)).sum(axis=1))
+        weights, offsets = as_float32(np.log(seen / unseen).T, priors + np.log(unseen / (seen + unseen)).sum(axis=1))
         return Linear(weights, offsets, above)
 
     def __sklearn_tags__(self) -> Any:

@@ -12,6 +12,7 @@ from imshard.errors import UsageError
 from imshard.learn.assign import squared_norms, tiles
 from imshard.learn.supervised.probabilities import exponentiate, log_softmax
 from imshard.learn.supervised.scorers import Scorer
+from imshard.settings import nearest
 
 
 class Decisions(NamedTuple):
@@ -85,7 +86,7 @@ class Risk(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Judge(Scorer):
+class DecisionRule(Scorer, stored_as="Judge"):
     """Log posterior probabilities, and the decisions that follow from them.
 
     `shift` (classes,) is the log ratio of the wanted priors to the training shares. Without a `risk`, all errors
@@ -100,7 +101,7 @@ class Judge(Scorer):
     max_novelty: float = 0.0
 
     @classmethod
-    def plain(cls, evidence: Scorer, classes: int) -> "Judge":
+    def plain(cls, evidence: Scorer, classes: int) -> "DecisionRule":
         """One that takes the likeliest class, whatever priors and losses the user has set."""
         return cls(evidence, np.zeros(classes, np.float32))
 
@@ -126,7 +127,7 @@ class Judge(Scorer):
 
 
 def prior_shift(priors: str | Mapping[Any, float] | None, names: Sequence[str], counts: NDArray) -> NDArray:
-    """`Judge.shift`. Classes that `priors` leaves out share what is left, in proportion to their examples."""
+    """`DecisionRule.shift`. Classes that `priors` leaves out share what is left, in proportion to their examples."""
     shares = counts / counts.sum()
     wanted = np.full(len(names), 1 / len(names)) if priors == "equal" else shares.copy()
     if isinstance(priors, Mapping) and priors:
@@ -140,7 +141,7 @@ def prior_shift(priors: str | Mapping[Any, float] | None, names: Sequence[str], 
 
 
 def risk_of(loss: Mapping[Any, Mapping[Any, float]] | None, names: Sequence[str]) -> Risk | None:
-    """`Judge.risk` from {true: {chosen: cost}}. An error that is not listed costs 1."""
+    """`DecisionRule.risk` from {true: {chosen: cost}}. An error that is not listed costs 1."""
     if not loss:
         return None
     listed = [_number(true, names, "loss") for true in loss]
@@ -156,8 +157,6 @@ def risk_of(loss: Mapping[Any, Mapping[Any, float]] | None, names: Sequence[str]
 
 def _number(name: Any, names: Sequence[str], setting: str) -> int:
     if str(name) not in names:
-        from imshard.settings import nearest
-
         hint = nearest(str(name), names[:1000])
         raise UsageError(f"The setting '{setting}' names the class '{name}', which has no labelled example. {hint}")
     return names.index(str(name))

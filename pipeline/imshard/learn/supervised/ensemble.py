@@ -12,14 +12,14 @@ from imshard.errors import UsageError
 from imshard.learn.blocks import map_rows
 from imshard.learn.settings import Rule, Seed, Share, either, one_of, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier
-from imshard.learn.supervised.decision import Decisions, Judge, Novelty, prior_shift, risk_of
+from imshard.learn.supervised.decision import DecisionRule, Decisions, Novelty, prior_shift, risk_of
 from imshard.learn.supervised.examples import Examples, assign_folds
-from imshard.learn.supervised.folds import Fold, Respace, cross_validate, hold_out
+from imshard.learn.supervised.folds import Fold, RowsWithout, cross_validate, hold_out
+from imshard.learn.supervised.held_out import HeldOutResults, evaluate_folds, weigh_members
 from imshard.learn.supervised.members import Bagged, Options, create_members, default_members
 from imshard.learn.supervised.novelty import NoveltyLearner, novelties_of, novelty_limit
 from imshard.learn.supervised.report import decision_report
 from imshard.learn.supervised.scorers import Blend, Scorer
-from imshard.learn.supervised.trial import Trial, try_folds, weigh_members
 
 CROSS_VALIDATED_ROWS = 10_000
 HELD_SHARE, HELD_ROWS = 0.06, (2000, 20_000)
@@ -56,7 +56,7 @@ class Ensemble(ProbabilisticClassifier):
     min_confidence: Share = 0.0
     novelty: Share = 0.01
     random_state: Seed = 0
-    scorer_: Judge = field(init=False)
+    scorer_: DecisionRule = field(init=False)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` (n,), such as copies of one picture, stay on one side of each split."""
@@ -64,7 +64,7 @@ class Ensemble(ProbabilisticClassifier):
         return self.fit_examples(examples, self.classes_, groups)
 
     def fit_examples(
-        self, examples: Examples, classes: NDArray, groups: Any = None, *, respace: Respace | None = None
+        self, examples: Examples, classes: NDArray, groups: Any = None, *, respace: RowsWithout | None = None
     ) -> Self:
         """`fit`, for labels that already count the `classes`, none of them -1.
 
@@ -76,33 +76,33 @@ class Ensemble(ProbabilisticClassifier):
         small = len(examples) <= CROSS_VALIDATED_ROWS
         fit = partial(cross_validate if small else hold_out, examples, self._folds(examples, groups, small))
         learners = [Bagged(each, self.random_state) if self.method == "bagging" else each for each in members.values()]
-        watchers = [NoveltyLearner(self.random_state)] if self.novelty else []
-        final, watched = fit([*learners, *watchers], respace)
+        novelty_learners = [NoveltyLearner(self.random_state)] if self.novelty else []
+        final, watched = fit([*learners, *novelty_learners], respace)
         folds = [replace(fold, scorers=fold.scorers[: len(members)]) for fold in watched]
 
         evidence, weights = self._blend(final, folds, range(len(members)))
-        self.scorer_ = Judge(evidence, shift, risk, self.min_confidence)
-        trial = try_folds(self.scorer_, folds, vote=evidence.vote)
-        decisions = trial.decisions
-        if watchers:
+        self.scorer_ = DecisionRule(evidence, shift, risk, self.min_confidence)
+        results = evaluate_folds(self.scorer_, folds, vote=evidence.vote)
+        decisions = results.decisions
+        if novelty_learners:
             novelties = novelties_of(watched)
             limit = novelty_limit(novelties, self.novelty)
             if (
                 respace
             ):  # A transform that has lost a fold also places known classes worse, which would let strangers in.
-                limit = min(limit, novelty_limit(novelties_of(fit(watchers, None)[1]), self.novelty))
+                limit = min(limit, novelty_limit(novelties_of(fit(novelty_learners, None)[1]), self.novelty))
             self.scorer_ = replace(self.scorer_, novelty=cast(Novelty, final[-1]), max_novelty=limit)
             decisions = decisions.refusing(novelties[:, 0] > limit)
         self.report_ = {
             "examples": len(examples),
-            **decision_report(examples.labels[trial.positions], decisions, names),
+            **decision_report(examples.labels[results.positions], decisions, names),
             "members": [
                 {"name": name, "accuracy": float(right.mean()), "used": bool(weight)}
-                for name, right, weight in zip(members, trial.right, weights, strict=True)
+                for name, right, weight in zip(members, results.right, weights, strict=True)
             ],
         }
         trusted = [number for number, member in enumerate(members.values()) if not (small or member.memorises)]
-        self._suspect(examples, trial, self._blend(final, folds, trusted)[0] if trusted else None)
+        self._suspect(examples, results, self._blend(final, folds, trusted)[0] if trusted else None)
         return self
 
     def accepts(self, X: Any) -> Any:
@@ -134,20 +134,20 @@ class Ensemble(ProbabilisticClassifier):
         used = [final[member] for member, weight in zip(members, weights, strict=True) if weight]
         return Blend(used, weights[weights > 0].tolist(), vote), weights
 
-    def _suspect(self, examples: Examples, trial: Trial, trusted: Blend | None) -> None:
+    def _suspect(self, examples: Examples, results: HeldOutResults, trusted: Blend | None) -> None:
         """Held-out rows are judged by the ensemble, and the rest by the members that do not learn labels by heart."""
         opinions = np.column_stack([examples.labels, np.zeros(len(examples), np.float32)])
         if trusted:
-            opinions = map_rows(examples.rows, _opinions, Judge.plain(trusted, examples.classes))
-        opinions[trial.positions] = _columns(trial.opinions)
+            opinions = map_rows(examples.rows, _opinions, DecisionRule.plain(trusted, examples.classes))
+        opinions[results.positions] = _columns(results.opinions)
         doubted = np.flatnonzero(opinions[:, 0] != examples.labels)
         self.suspects_ = doubted[np.argsort(-opinions[doubted, 1], kind="stable")[:SUSPECTS]]
         self.suspect_classes_ = opinions[self.suspects_, 0].astype(np.int32)
         self.suspect_confidence_ = opinions[self.suspects_, 1].astype(np.float32)
 
 
-def _opinions(rows: NDArray, judge: Judge) -> NDArray:
-    return _columns(judge.decide(rows))
+def _opinions(rows: NDArray, rule: DecisionRule) -> NDArray:
+    return _columns(rule.decide(rows))
 
 
 def _columns(decisions: Decisions) -> NDArray:

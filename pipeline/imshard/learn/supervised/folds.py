@@ -15,7 +15,7 @@ from imshard.learn.supervised.base import Classifier
 from imshard.learn.supervised.examples import FOLDS, Examples
 from imshard.learn.supervised.scorers import Scorer
 
-Respace = Callable[[NDArray[np.bool_]], RowBlocks]
+RowsWithout = Callable[[NDArray[np.bool_]], RowBlocks]
 """Given which rows are held out: all the rows, as a transform that never saw those would make them."""
 
 SAMPLE_CELLS, SAMPLE_ROWS = 100_000, 200
@@ -54,7 +54,7 @@ Fitted = tuple[list[Scorer], list[Fold]]
 
 
 def cross_validate(
-    examples: Examples, folds: NDArray, members: Sequence[Classifier], respace: Respace | None
+    examples: Examples, folds: NDArray, members: Sequence[Classifier], respace: RowsWithout | None
 ) -> Fitted:
     """A task for each member and fold, and one that fits each member to every row."""
     tests, everything = _tests(folds), np.arange(len(folds))
@@ -83,7 +83,7 @@ def _fit_member(labels: NDArray, job: tuple[Classifier, int, NDArray], rows: NDA
     return member.learn(Examples.of(rows[~test], labels[~test], classes))
 
 
-def hold_out(examples: Examples, folds: NDArray, members: Sequence[Classifier], respace: Respace | None) -> Fitted:
+def hold_out(examples: Examples, folds: NDArray, members: Sequence[Classifier], respace: RowsWithout | None) -> Fitted:
     """The members learn from the rows in no fold, so one fit serves every fold."""
     held = folds >= 0
     final, rows = _fit_rest(members, examples, held)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.tree import DecisionTreeClassifier
 
 from imshard.learn.settings import Count, Seed, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier
@@ -41,8 +42,6 @@ class RandomForest(ProbabilisticClassifier):
 
 
 def _grow(labels: NDArray, job: tuple[RandomForest, NDArray], rows: NDArray) -> list[tuple[Any, Any, Any]]:
-    from sklearn.tree import DecisionTreeClassifier
-
     settings, seeds = job
     trees = []
     for seed in seeds:

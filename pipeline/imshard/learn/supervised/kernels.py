@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
 from imshard.learn.statistics import class_scatter
-from imshard.learn.supervised.base import Classifier, singles
+from imshard.learn.supervised.base import Classifier, as_float32
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Centred, Kernel, Linear, Scorer
 
@@ -27,19 +27,19 @@ class KernelClassifier(Classifier):
     def _kernel(self, examples: Examples) -> Kernel:
         """The kernel, with a sample of the rows as its landmarks."""
         rows = examples.sample(self.n_landmarks, self.random_state)[0]
-        origin, landmarks = singles(rows.mean(axis=0, dtype=np.float64), rows)
+        origin, landmarks = as_float32(rows.mean(axis=0, dtype=np.float64), rows)
         variance = float(rows.var(axis=0, dtype=np.float64).sum()) or 1.0
         return Kernel(self.kernel, self.sharpness / variance, self.degree, origin, landmarks)
 
 
-def features_of(kernel: Kernel) -> tuple[Scorer, NDArray[np.float64]]:
+def kernel_features(kernel: Kernel) -> tuple[Scorer, NDArray[np.float64]]:
     """Features whose weighted sums stand in for the kernel's functions, and the matrix that gives their norm."""
     if kernel.kind == "linear":
         return Centred(kernel.origin), np.eye(len(kernel.origin)) / kernel.gamma
     return replace(kernel), kernel(kernel.landmarks.astype(np.float64))
 
 
-def steadied(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def raise_diagonal(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """A Gram matrix with its diagonal raised, in place, above the rounding of float32 products."""
     matrix[np.diag_indices(len(matrix))] += 1e-6 * np.trace(matrix) / np.sqrt(len(matrix))
     return matrix
@@ -63,16 +63,16 @@ class LeastSquares(KernelClassifier):
     memorises = False
 
     def learn(self, examples: Examples) -> Scorer:
-        features, norm = features_of(self._kernel(examples))
+        features, norm = kernel_features(self._kernel(examples))
         if self.kernel != "linear" and len(examples) <= self.n_landmarks:
             shares = examples.counts / len(examples)
             targets = np.eye(examples.classes)[examples.labels[examples.labels >= 0]] - shares
-            weights, offsets = singles(np.linalg.solve(norm + self.alpha * np.eye(len(norm)), targets), shares)
+            weights, offsets = as_float32(np.linalg.solve(norm + self.alpha * np.eye(len(norm)), targets), shares)
             return Linear(weights, offsets, features)
         rows, labels = examples.rows, examples.labels
         sums = class_scatter(rows, labels, spread="pooled", classes=examples.classes, transform=features)
         gaps = sums.means - sums.mean
         products = gaps.T * sums.counts
-        exact = np.linalg.solve(steadied(sums.squares + products @ gaps + self.alpha * norm), products)
-        weights, offsets = singles(exact, sums.counts / len(examples) - sums.mean @ exact)
+        exact = np.linalg.solve(raise_diagonal(sums.squares + products @ gaps + self.alpha * norm), products)
+        weights, offsets = as_float32(exact, sums.counts / len(examples) - sums.mean @ exact)
         return Linear(weights, offsets, features)

@@ -67,11 +67,11 @@ def create_members(chosen: Sequence[str] | Mapping[str, Options], seed: int) -> 
                 raise UsageError(f"The classifier '{name}' has no setting '{option}'. {nearest(option, known)}")
         member.set_params(**({"random_state": seed} if "random_state" in known else {}) | dict(options))
         member.check_settings()
-        members[name] = member if isinstance(member, Classifier) else Adapted(member)
+        members[name] = member if isinstance(member, Classifier) else AdaptedEstimator(member)
     return members
 
 
-class Adapted(Classifier):
+class AdaptedEstimator(Classifier):
     """Any other estimator that has `predict_proba`, fitted on one worker."""
 
     def __init__(self, estimator: Estimator) -> None:

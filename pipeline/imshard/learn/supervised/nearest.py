@@ -4,8 +4,9 @@ from dataclasses import KW_ONLY, replace
 
 import numpy as np
 
+from imshard import neighbours
 from imshard.learn.settings import Count, Positive, Seed, with_settings
-from imshard.learn.supervised.base import ProbabilisticClassifier, singles
+from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Neighbours, OnSphere, Scorer
 
@@ -44,10 +45,8 @@ class ParzenWindows(ProbabilisticClassifier):
 
 
 def _indexed(examples: Examples, k: int, seed: int) -> tuple[Neighbours, np.ndarray]:
-    from imshard.neighbours import VectorIndex
-
     rows, labels = examples.sample(examples.capacity, seed)
     radius = float(np.sqrt(rows.var(axis=0, dtype=np.float64).sum())) or 1.0
-    sphere = OnSphere(singles(rows.mean(axis=0, dtype=np.float64))[0], HEIGHT * radius)
-    index = VectorIndex.build(sphere.in_tiles(rows), seed=seed)
+    sphere = OnSphere(as_float32(rows.mean(axis=0, dtype=np.float64))[0], HEIGHT * radius)
+    index = neighbours.VectorIndex.build(sphere.in_tiles(rows), seed=seed)
     return Neighbours(sphere, index.arrays(), np.array(index.vectors), labels, examples.classes, k, None), rows

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imshard.errors import UsageError
 from imshard.learn.assign import tiles
 from imshard.learn.settings import Count, NotNegative, Positive, Rule, Seed, Share, with_settings
-from imshard.learn.supervised.base import ProbabilisticClassifier, singles
+from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.descent import Momentum
 from imshard.learn.supervised.examples import Examples, assign_folds
 from imshard.learn.supervised.losses import logistic
@@ -71,7 +71,7 @@ def _descend(rows: NDArray, labels: NDArray, settings: MultilayerPerceptron) -> 
     watched = assign_folds(labels, None, WATCHED_SHARE * (len(rows) >= WATCHED_FROM), settings.random_state) >= 0
     training = np.flatnonzero(~watched)
     sizes = [rows.shape[1], *settings.hidden, int(labels.max()) + 1]
-    layers = [Linear(*singles(random.normal(0, n**-0.5, (n, m)), np.zeros(m))) for n, m in pairwise(sizes)]
+    layers = [Linear(*as_float32(random.normal(0, n**-0.5, (n, m)), np.zeros(m))) for n, m in pairwise(sizes)]
     size = int(np.clip(len(training) * settings.n_epochs // LEAST_STEPS, 4, BATCH))
     steps, rate = max(1, len(training) // size), settings.learning_rate * size / BATCH
     epochs = (np.arange(settings.n_epochs)[:, None] + np.arange(steps) / steps).ravel()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.learn.statistics import class_scatter
-from imshard.learn.supervised.base import Classifier, singles
+from imshard.learn.supervised.base import Classifier, as_float32
 from imshard.learn.supervised.bayes import pooled_covariance
 from imshard.learn.supervised.decision import Novelty
 from imshard.learn.supervised.examples import MANY_CLASSES, Examples
@@ -34,13 +34,13 @@ class NoveltyLearner(Classifier):
         sums = class_scatter(rows, labels, spread="pooled", classes=examples.classes)
         covariance = pooled_covariance(sums, PRIOR)
         whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
-        weights, offsets, origin = singles(whitener, np.zeros(len(whitener)), sums.mean)
+        weights, offsets, origin = as_float32(whitener, np.zeros(len(whitener)), sums.mean)
         features = Linear(weights, offsets, Centred(origin))
         if examples.classes > MANY_CLASSES:  # Each class's mean stands for it, so this costs one linear model.
             rows, labels = sums.means, np.arange(examples.classes)
         order = np.argsort(labels, kind="stable")
         starts = labels[order].searchsorted(np.arange(examples.classes))
-        return Novelty(features, singles(features(rows[order]))[0], starts)
+        return Novelty(features, as_float32(features(rows[order]))[0], starts)
 
 
 def novelties_of(folds: Sequence[Fold]) -> NDArray:

@@ -14,7 +14,7 @@ from imshard.learn.assign import squared_norms, tiles
 from imshard.learn.supervised.probabilities import blend
 from imshard.neighbours.rows import unit_rows
 
-UNSEEN = 0.01
+SMOOTHING = 0.01
 """A class with no vote is unlikely, not impossible: all classes share this much more weight."""
 
 
@@ -232,8 +232,8 @@ class Neighbours(Scorer):
 def _log_shares(votes: NDArray, weights: NDArray, classes: int, dtype: np.dtype) -> NDArray:
     cells = votes + classes * np.arange(len(votes))[:, None]
     sums = np.bincount(cells.ravel(), weights.ravel(), len(votes) * classes)
-    shares = np.full(len(sums), np.log(UNSEEN / classes / (1 + UNSEEN)), dtype)
-    shares[cells] = np.log((sums[cells] / weights.sum(axis=1, keepdims=True) + UNSEEN / classes) / (1 + UNSEEN))
+    shares = np.full(len(sums), np.log(SMOOTHING / classes / (1 + SMOOTHING)), dtype)
+    shares[cells] = np.log((sums[cells] / weights.sum(axis=1, keepdims=True) + SMOOTHING / classes) / (1 + SMOOTHING))
     return shares.reshape(-1, classes)
 
 
@@ -249,7 +249,7 @@ class SavedEstimator(Scorer, stored_as="Saved"):
 
     def __call__(self, rows: NDArray) -> NDArray:
         shares = self._estimator.predict_proba(rows)
-        return np.log(shares + UNSEEN / shares.shape[1]).astype(rows.dtype)
+        return np.log(shares + SMOOTHING / shares.shape[1]).astype(rows.dtype)
 
 
 @dataclass(frozen=True, eq=False)

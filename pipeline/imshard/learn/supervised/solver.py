@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from imshard.learn.assign import tiles
 from imshard.learn.blocks import kept, map_reduce
 from imshard.learn.spans import Block
-from imshard.learn.supervised.base import singles
+from imshard.learn.supervised.base import as_float32
 from imshard.learn.supervised.examples import Examples
-from imshard.learn.supervised.kernels import steadied
+from imshard.learn.supervised.kernels import raise_diagonal
 from imshard.learn.supervised.losses import LOSSES, Loss
 from imshard.learn.supervised.scorers import Linear, Scorer
 
@@ -53,7 +53,7 @@ def solve(
         if loss == "perceptron":
             point = (point.reshape(shape) - point.reshape(shape).mean(axis=1, keepdims=True)).ravel()
             point, steps = descend(point, loss, point / (np.linalg.norm(point) or 1))
-    weights, offsets = singles(*model(point))
+    weights, offsets = as_float32(*model(point))
     return Linear(weights, offsets, features), steps
 
 
@@ -65,7 +65,7 @@ def _preconditioner(
     centre = sample.mean(axis=0, dtype=np.float64)
     sample -= centre.astype(sample.dtype)
     weight = cost * CURVATURE * len(examples) / len(sample)
-    return centre, np.linalg.cholesky(steadied(norm + weight * (sample.T @ sample)))
+    return centre, np.linalg.cholesky(raise_diagonal(norm + weight * (sample.T @ sample)))
 
 
 def _sums(

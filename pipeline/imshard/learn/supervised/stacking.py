@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from imshard.learn.assign import tiles
 from imshard.learn.supervised.probabilities import blend, exponentiate
 
-PULL = 0.02
+EVEN_PULL = 0.02
 """How strongly weights are drawn to equal shares, in rows' worth of evidence."""
 LEAST_SHARE = 0.04
 """A member with less of the weight is dropped, and costs nothing when predicting."""
@@ -37,7 +37,8 @@ def _likeliest(scores: NDArray, labels: NDArray) -> NDArray[np.float64]:
     aimed = lead * scores[:, np.arange(count), labels].sum(axis=1, dtype=np.float64)
 
     def objective(weights: NDArray) -> tuple[float, NDArray]:
-        loss, slopes = PULL * np.square(weights - start).sum() / 2 - weights @ aimed, PULL * (weights - start) - aimed
+        loss = EVEN_PULL * np.square(weights - start).sum() / 2 - weights @ aimed
+        slopes = EVEN_PULL * (weights - start) - aimed
         for tile in tiles(count, classes):
             odds = blend(scores[:, tile], np.maximum(weights, 1e-30), vote=False)
             sums, logs = exponentiate(odds)

@@ -6,12 +6,14 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.svm import SVC
 
 from imshard.errors import UsageError
 from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
-from imshard.learn.supervised.base import singles
+from imshard.learn.supervised.base import as_float32
 from imshard.learn.supervised.examples import Examples, shuffled_ranks
-from imshard.learn.supervised.kernels import KERNELS, KernelClassifier, features_of
+from imshard.learn.supervised.kernels import KERNELS, KernelClassifier, kernel_features
 from imshard.learn.supervised.scorers import Kernel, Linear, OneAgainstOne, Scorer
 from imshard.learn.supervised.solver import solve
 
@@ -60,7 +62,7 @@ class SVM(KernelClassifier):
         if self.solver == "exact" or (self.solver == "auto" and small):
             return _fit_pairs(examples, kernel, self.C), 1
         options: dict[str, Any] = {"loss": self.loss, "cost": self.C, "max_iter": self.max_iter}
-        return solve(examples, *features_of(kernel), seed=self.random_state, **options)
+        return solve(examples, *kernel_features(kernel), seed=self.random_state, **options)
 
 
 class _Machine(NamedTuple):
@@ -86,7 +88,7 @@ def _fit_pairs(examples: Examples, kernel: Kernel, cost: float) -> OneAgainstOne
     rows, labels = examples.only(positions[used]).sample(len(positions), 0)
     order = np.argsort(labels, kind="stable")
     starts = np.searchsorted(labels[order], np.arange(classes + 1))
-    return OneAgainstOne(replace(kernel, landmarks=singles(rows[order])[0]), starts, weights[used][order], offsets)
+    return OneAgainstOne(replace(kernel, landmarks=as_float32(rows[order])[0]), starts, weights[used][order], offsets)
 
 
 def _fit_share(labels: NDArray, job: tuple[list[tuple[int, ...]], Kernel, float], rows: NDArray) -> list[_Machine]:
@@ -102,9 +104,6 @@ def _fit_share(labels: NDArray, job: tuple[list[tuple[int, ...]], Kernel, float]
 
 def _fit_whole(rows: NDArray, labels: NDArray, kernel: Kernel, cost: float) -> _Machine:
     """One matrix product makes the kernel many times faster than LIBSVM does, a cell at a time."""
-    from sklearn import config_context
-    from sklearn.svm import SVC
-
     with config_context(assume_finite=True):
         found = SVC(C=cost, kernel="precomputed", tol=0.01).fit(replace(kernel, landmarks=rows)(rows), labels)
     classes = len(found.classes_)
@@ -126,7 +125,7 @@ def _fit_growing(rows: NDArray, labels: NDArray, kernel: Kernel, cost: float) ->
         chosen = np.flatnonzero(working)
         machine = _fit_whole(rows[chosen], labels[chosen], kernel, cost)
         support = chosen[machine.support]
-        weights, offset = singles(machine.weights.sum(axis=1) * signs[support], machine.offsets[0, 1:])
+        weights, offset = as_float32(machine.weights.sum(axis=1) * signs[support], machine.offsets[0, 1:])
         margins = signs * Linear(weights, offset, replace(kernel, landmarks=rows[support])).in_tiles(rows)
         wanting = np.flatnonzero(~working & (margins < VIOLATION) & (turns < reach))
         if len(wanting) <= len(support) // 50:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.recognition.text.regions import Boxes, regions_at, sliced, stable_regions
-from imshard.recognition.text.rules import erase_dotted_rules, erase_solid_rules
+from imshard.recognition.text.ruled_lines import erase_dotted_rules, erase_solid_rules
 
 Grey = NDArray[np.uint8]
 

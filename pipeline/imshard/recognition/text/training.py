@@ -7,12 +7,12 @@ from pydoc_data.topics import topics
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.recognition.text.font_variants import variants
 from imshard.recognition.text.fonts import ASCII, SCALE, Face, Glyph
 from imshard.recognition.text.model import FRAGMENT, NOT_CHARACTERS, SPECK, TextModel
 from imshard.recognition.text.perceptron import fit_layers
 from imshard.recognition.text.printing import Sample, print_line, print_texture
 from imshard.recognition.text.segments import Edges, Ink, Segments, find_segments
-from imshard.recognition.text.variants import variants
 
 _UNCLEAR = -1
 _FRAGMENTS_A_CHARACTER = 1.2

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.supervised.decision import Decisions, Judge
+from imshard.learn.supervised.decision import DecisionRule, Decisions
 from imshard.learn.supervised.folds import Fold
 from imshard.learn.supervised.probabilities import blend
 from imshard.learn.supervised.stacking import fit_weights
 
 
-class Trial(NamedTuple):
-    """For the rows of all folds in turn: the judge's decisions, those of `Judge.plain`, and who was right."""
+class HeldOutResults(NamedTuple):
+    """For the rows of all folds in turn: the rule's decisions, those of `DecisionRule.plain`, and who was right."""
 
     positions: NDArray[np.int64]
     decisions: Decisions
@@ -30,15 +30,17 @@ def weigh_members(folds: Sequence[Fold], members: Sequence[int], *, vote: bool) 
     return fit_weights(scores, np.concatenate([fold.labels[: fold.sample.shape[1]] for fold in folds]), vote=vote)
 
 
-def try_folds(judge: Judge, folds: Sequence[Fold], *, vote: bool) -> Trial:
+def evaluate_folds(rule: DecisionRule, folds: Sequence[Fold], *, vote: bool) -> HeldOutResults:
     """Each fold is the test set in turn, with the others as the validation set."""
     decisions, opinions, right = [], [], []
     for fold in folds:
         weights = weigh_members([each for each in folds if each is not fold], range(len(fold.scorers)), vote=vote)
         for part, scores in fold.in_tiles():
             evidence = blend(scores, weights, vote=vote)
-            decisions.append(judge.weigh(evidence))
-            opinions.append(Judge.plain(judge.evidence, fold.classes).weigh(evidence))
+            decisions.append(rule.weigh(evidence))
+            opinions.append(DecisionRule.plain(rule.evidence, fold.classes).weigh(evidence))
             right.append(scores.argmax(axis=2) == fold.labels[part])
     positions = np.concatenate([fold.positions for fold in folds])
-    return Trial(positions, Decisions.joined(decisions), Decisions.joined(opinions), np.concatenate(right, axis=1))
+    return HeldOutResults(
+        positions, Decisions.joined(decisions), Decisions.joined(opinions), np.concatenate(right, axis=1)
+    )
