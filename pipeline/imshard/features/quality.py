@@ -13,6 +13,8 @@ _ROUNDING = 1 / 6
 """The mean squared difference that rounding to whole tones puts between two pixels."""
 _CLIPPED = 250
 _ONE_TONE = 12
+_BRIGHT_QUANTILE = 0.95
+"""Darkness is judged by this tone, which a few highlights do not move."""
 
 
 def measure_quality(pixels: NDArray[np.uint8]) -> tuple[float, float, float, float]:
@@ -27,7 +29,7 @@ def measure_quality(pixels: NDArray[np.uint8]) -> tuple[float, float, float, flo
     rows = pixels[step // 2 :: step]
     grey = np.asarray(cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY), np.uint8) if rows.ndim == 3 else rows
     up_to = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum(dtype=np.float64) / grey.size
-    darkness = 1 - int(up_to.searchsorted(0.95)) / 255
+    darkness = 1 - int(up_to.searchsorted(_BRIGHT_QUANTILE)) / 255
     emptiness = max(up_to[_ONE_TONE - 1], (up_to[_ONE_TONE:] - up_to[:-_ONE_TONE]).max())
     across = _softness(grey[:, :-_REACH], grey[:, 1 : 1 - _REACH], grey[:, _REACH:])
     down = _softness(pixels[:-_REACH:step], pixels[1 : 1 - _REACH : step], pixels[_REACH::step])

@@ -18,6 +18,10 @@ from imshard.learn.settings import ARRAY, Count, NotNegative, Share, either, one
 START_ITERATIONS = 10
 OUTLIER_COMPONENTS = 32
 ROWS_A_COMPONENT = 100
+OUTLIER_RIDGE = 0.01
+"""Of the mean variance. With few components and this broad floor, an outlier gets no narrow one of its own."""
+LEAST_SHARE, LEAST_ROWS = 0.1, 10
+"""A component under both this part of an even share and this many rows holds outliers, and is dropped."""
 
 
 @with_settings
@@ -112,12 +116,11 @@ class OutlierDetector(OutlierMixin, Estimator):
     def fit(self, X: Any, y: None = None) -> Self:
         sample = sample_rows(self._training_rows(X), self.max_samples, seed=np.random.default_rng(self.random_state))
         if self.method == "mixture":
-            # Few components and a broad floor, lest an outlier get a narrow component of its own.
             count = int(np.clip(len(sample) // ROWS_A_COMPONENT, 1, OUTLIER_COMPONENTS))
-            ridge = 0.01 * float(sample.var(axis=0).mean()) or 1.0
+            ridge = OUTLIER_RIDGE * float(sample.var(axis=0).mean()) or 1.0
             model = GaussianMixture(count, covariance_type="diag", reg_covar=ridge, random_state=self.random_state)
             model.fit(sample)
-            shared = model.weights_ >= min(0.1 / count, 10 / len(sample))
+            shared = model.weights_ >= min(LEAST_SHARE / count, LEAST_ROWS / len(sample))
             self.weights_ = model.weights_[shared] / model.weights_[shared].sum()
             self.means_, self.covariances_ = model.means_[shared], model.covariances_[shared]
         else:

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 NEGLIGIBLE = 1e-20
 AUTOMATIC = (2.0, 1.5, 1.25, 1.12, 1.06, 1.03)
 """The values of m to try in turn. The textbook's 2 suits only a few dimensions."""
+SHAPELESS_BELOW, MOST_GAP_SHRINKAGE = 1.01, 10
+"""A fit has failed if its memberships are this near to equal, or if its closest centres come this much closer."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class FuzzyFit:
     @property
     def shapeless(self) -> bool:
         """Whether every row belongs equally to all clusters."""
-        return len(self.centres) > 1 and self.partition_coefficient * len(self.centres) < 1.01
+        return len(self.centres) > 1 and self.partition_coefficient * len(self.centres) < SHAPELESS_BELOW
 
 
 def memberships(rows: NDArray, centres: NDArray, m: float) -> NDArray:
@@ -58,7 +60,7 @@ def fit_fuzzy_centres(rows: RowBlocks, centres: NDArray, *, m: float | str, max_
     """
     for tried in AUTOMATIC if m == "auto" else [float(m)]:
         fit = _fit(rows, centres, tried, max_iter, tol)
-        if not fit.shapeless and _least_gap(fit.centres) >= _least_gap(centres) / 10:
+        if not fit.shapeless and _least_gap(fit.centres) >= _least_gap(centres) / MOST_GAP_SHRINKAGE:
             break
     if fit.shapeless:
         logger.warning("With m=%g every row belongs equally to all clusters. Many dimensions need m nearer 1.", fit.m)

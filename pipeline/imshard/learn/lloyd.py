@@ -26,6 +26,8 @@ BATCHES_A_PASS = 16
 SUM_ERROR = 1e-12  # The relative rounding of a block's sum, below which a centre has not moved.
 # From this many multiply-adds an iteration, pruning repays the loading of its compiled kernels.
 PRUNING_WORK = 2e9
+PATIENCE = 3
+"""Draws of mini-batches are noisy, so this many in a row must fit no better than the best."""
 
 
 @dataclass(frozen=True)
@@ -175,10 +177,10 @@ def _farthest(block: Block, search: PlainSearch | PrunedSearch, count: int) -> T
 def _mini_batches(
     rows: RowBlocks, centres: NDArray, batch_size: int, max_iter: int, spherical: bool, random: np.random.Generator
 ) -> tuple[NDArray, int]:
-    """Sculley's running means over random batches, until three draws in a row fit no better than the best."""
+    """Sculley's running means over random batches, until they stop improving."""
     seen = np.zeros(len(centres))
     costs: list[float] = []
-    while len(costs) < max_iter and not (costs and len(costs) - np.argmin(costs) > 3):
+    while len(costs) < max_iter and not (costs and len(costs) - np.argmin(costs) > PATIENCE):
         drawn = random.permutation(sample_rows(rows, BATCHES_A_PASS * batch_size, seed=random))
         found = []
         for start in range(0, len(drawn), batch_size):

@@ -13,6 +13,8 @@ from imshard.projection.model import Projection
 SHRINKAGE = 0.3
 OWN_WEIGHT = 0.7
 """The length of the unsupervised vector beside the discriminants. Few classes give too few of those to place others."""
+HALF_TRUST_CLASSES = 8
+"""The fewer the classes, the less they say of others. With this many, the discriminants get half their variance."""
 
 
 def supervise(projection: Projection, features: NDArray[Any], classes: NDArray[np.int64]) -> Projection:
@@ -25,7 +27,7 @@ def supervise(projection: Projection, features: NDArray[Any], classes: NDArray[n
     centring = identity - common.T @ common
     directions = centring @ learn.FisherLDA(shrinkage=SHRINKAGE).fit(vectors @ centring, classes).projection_
     directions /= max(np.sqrt(np.square(vectors @ directions).sum(axis=1).mean()), 1e-9)
-    directions *= np.sqrt(count / (count + 8))  # The fewer the classes, the less they say of others.
+    directions *= np.sqrt(count / (count + HALF_TRUST_CLASSES))
     # A square matrix that gives the same products as the discriminants and the old vector side by side.
     bend = np.linalg.cholesky(directions @ directions.T + OWN_WEIGHT**2 * identity).astype(np.float32)
     if not len(projection.examples):

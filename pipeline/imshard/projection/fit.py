@@ -17,9 +17,13 @@ from imshard.projection.scaling import ColumnGroup, Doubles, column_scales
 from imshard.projection.teaching import teach
 
 FADING = 0.95
+"""The most of its variance that an axis loses for being as weak as noise."""
 TAUGHT_AXES = 256
 """A lesson draws on more axes than a vector has: what tells the teacher's classes apart may have little variance."""
 NOISE = 1e-7
+"""A variance below this, of a total of 1, is the rounding of float32."""
+WHITENING_FLOOR = 0.01
+"""A share of the mean variance that is added to each, so that whitening does not blow up the faintest axes."""
 
 
 def fit_projection(
@@ -105,7 +109,7 @@ def _gains(variances: Doubles, dropped: float, width: int, images: int, whitenin
     if rank:
         seen = variances[:rank]
         trust = images / (images + len(variances))  # A few images give unreliable variances.
-        gains[:rank] = (seen + 0.01 * seen.mean()) ** (-trust * whitening / 2)
+        gains[:rank] = (seen + WHITENING_FLOOR * seen.mean()) ** (-trust * whitening / 2)
         gains[:rank] *= np.sqrt(1 - trust * FADING * dropped / seen)
         gains[:rank] *= np.sqrt(seen.sum() / (seen @ gains[:rank] ** 2))
     if rank < len(variances):  # Each random axis stands for many directions.

@@ -14,6 +14,8 @@ Floats = NDArray[np.float32]
 
 ROWS_AT_ONCE = 512
 _HALF_PRECISION = ("axes", "examples")
+_LARGEST = 1e12
+"""Larger values overflow when squared."""
 
 
 def half_rounded(array: NDArray[Any]) -> Floats:
@@ -94,8 +96,8 @@ class Projection:
             scaled = features[start : start + ROWS_AT_ONCE].astype(np.float32)
             scaled -= self.mean
             scaled *= self.scale
-            if not np.abs(scaled).max(initial=0) < 1e12:  # Also true of NaN. Larger values overflow when squared.
-                scaled = np.nan_to_num(scaled).clip(-1e12, 1e12)
+            if not np.abs(scaled).max(initial=0) < _LARGEST:  # Also true of NaN.
+                scaled = np.nan_to_num(scaled).clip(-_LARGEST, _LARGEST)
             results.append(function(scaled))
         return np.concatenate(results)
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
+SAMPLING_FLOOR, COPIES_FLOOR, SMALL_UNITS_FLOOR = 0.5, 0.01, 1e-4
+"""The least variance, in squared means: one part that falls with the count, and either of two that stay."""
 
 
 class ColumnGroup(NamedTuple):
@@ -24,10 +26,10 @@ def column_scales(mean: Doubles, variance: Doubles, count: int, blocks: Sequence
     scales = []
     for block, means, variances in zip(blocks, np.split(mean, edges), np.split(variance, edges), strict=True):
         # A few images, or copies of one, do not show how far images differ. The features' own size then stands in.
-        floor = means**2 * (0.5 / count + 0.01)
+        floor = means**2 * (SAMPLING_FLOOR / count + COPIES_FLOOR)
         if block.standardise:
             if (variances > floor).any():  # The rows do differ, so a column that varies little is just in small units.
-                floor = means**2 * (0.5 / count + 1e-4)
+                floor = means**2 * (SAMPLING_FLOOR / count + SMALL_UNITS_FLOOR)
             spread = np.maximum(variances, floor)
             spread = np.where(spread > 0, spread, spread.mean()) * block.width
         else:

@@ -9,6 +9,8 @@ _POINTS = 128
 _REACHES = np.array([2, 4, 8, 16, 24, 32, 48])[:, None]
 _BEHIND, _AHEAD = (np.arange(_POINTS) - _REACHES) % _POINTS, (np.arange(_POINTS) + _REACHES) % _POINTS
 _HARMONICS = 16
+_STRAIGHTNESS_WEIGHT, _QUANTILE_WEIGHT = 1.4, 0.4
+"""Each part's share of a distance, beside 1 for the spectra of height."""
 
 
 class Arcs(ShapeDescriptor):
@@ -28,4 +30,5 @@ class Arcs(ShapeDescriptor):
         heights = 2 * (behind * ahead.conj()).imag / ((chords + 1e-6) * lengths)
         spectra = np.abs(np.fft.rfft([heights, chords / lengths], norm="forward")[..., :_HARMONICS])
         quantiles = np.sort(heights, axis=1)[:, 4::8]
-        return np.concatenate([np.sqrt(spectra[0]), 1.4 * np.sqrt(spectra[1]), 0.4 * quantiles], axis=None)
+        parts = [np.sqrt(spectra[0]), _STRAIGHTNESS_WEIGHT * np.sqrt(spectra[1]), _QUANTILE_WEIGHT * quantiles]
+        return np.concatenate(parts, axis=None)

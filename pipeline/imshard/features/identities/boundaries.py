@@ -28,6 +28,14 @@ _SIDES = np.radians(np.r_[-25:50:3, 133:208:3])
 """Where lids seldom cover the iris. Angles run clockwise from the right."""
 _PUPIL_EDGE, _IRIS_EDGE = 0.08, 0.04
 """The least rise in log brightness across each boundary."""
+_LEAST_AREA, _LEAST_FULLNESS, _SAME_DISC = 40, 0.45, 0.3
+"""A dark patch needs this many pixels and this share of its circle. Within that many radii, two are one."""
+_PUPIL_RADII, _IRIS_RADII = (0.65, 1.3), (1.3, 7)
+"""Where each edge is sought: in radii of the dark patch, and of the pupil."""
+_MOST_OFFSET, _MOST_REACH = 0.25, 0.9
+"""In radii of the iris: how far the pupil's centre, and its edge, may lie from the middle."""
+_PUPIL_ROUGHNESS, _IRIS_ROUGHNESS, _MOST_UNEVEN = 0.05, 0.06, 0.6
+"""Beyond these an edge is not round, or the log brightness of the ring varies too much for an iris."""
 
 
 class Circle(NamedTuple):
@@ -88,15 +96,15 @@ def _dark_discs(grey: Pixels) -> list[Circle]:
         dark = cv2.morphologyEx((grey <= level).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
         for outline in cv2.findContours(dark, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
             area = -cv2.contourArea(outline, oriented=True)
-            if area > 40:
+            if area > _LEAST_AREA:
                 (x, y), radius = cv2.minEnclosingCircle(outline)
                 fullness = area / (np.pi * radius**2)
-                if fullness > 0.45:
+                if fullness > _LEAST_FULLNESS:
                     found.append((fullness**4, Circle(x, y, radius)))
     found.sort(reverse=True)
     votes: dict[Circle, float] = {}
     for roundness, disc in found[:200]:
-        same = next((other for other in votes if _apart(disc, other) < 0.3 * other.radius), disc)
+        same = next((other for other in votes if _apart(disc, other) < _SAME_DISC * other.radius), disc)
         votes[same] = votes.get(same, 0) + roundness
     return sorted(votes, key=votes.__getitem__, reverse=True)[:_CANDIDATES]
 
@@ -107,14 +115,14 @@ def _apart(first: Circle, second: Circle) -> float:
 
 def _pupil_edge(tones: Floats, patch: Circle) -> tuple[float, Circle]:
     """The rise that two thirds of the edge reach, and its circle."""
-    circle = _strongest_circle(tones, patch, _ALL_ROUND, 0.65, 1.3, reach=14)
+    circle = _strongest_circle(tones, patch, _ALL_ROUND, *_PUPIL_RADII, reach=14)
     circle = _fitted(tones, _fitted(tones, circle, _ALL_ROUND), _ALL_ROUND)
     return float(np.quantile(_rises(tones, circle, _ALL_ROUND), 1 / 3)), circle
 
 
 def _iris_edge(tones: Floats, pupil: Circle) -> tuple[float, Circle]:
     """The rise that two thirds of the weaker side reach, and its circle."""
-    circle = _strongest_circle(tones, pupil, _SIDES, 1.3, 7, reach=8)
+    circle = _strongest_circle(tones, pupil, _SIDES, *_IRIS_RADII, reach=8)
     circle = _fitted(tones, _fitted(tones, circle, _SIDES), _SIDES)
     return float(np.quantile(_rises(tones, circle, _SIDES).reshape(2, -1), 1 / 3, axis=1).min()), circle
 
@@ -122,15 +130,15 @@ def _iris_edge(tones: Floats, pupil: Circle) -> tuple[float, Circle]:
 def _is_eye(tones: Floats, pupil: Circle, iris: Circle) -> bool:
     """Whether both edges are round, and the pupil lies near the middle of the iris and is evenly darker than it."""
     offset = abs(complex(pupil.x - iris.x, pupil.y - iris.y))
-    if offset > 0.25 * iris.radius or offset + pupil.radius > 0.9 * iris.radius:
+    if offset > _MOST_OFFSET * iris.radius or offset + pupil.radius > _MOST_REACH * iris.radius:
         return False
-    if _roughness(tones, pupil, _ALL_ROUND) > 0.05 or _roughness(tones, iris, _SIDES) > 0.06:
+    if _roughness(tones, pupil, _ALL_ROUND) > _PUPIL_ROUGHNESS or _roughness(tones, iris, _SIDES) > _IRIS_ROUGHNESS:
         return False
     depths = np.linspace(0.2, 0.8, 6)[:, None]
     edge, centre = pupil.points(_SIDES), complex(pupil.x, pupil.y)
     inside = np.quantile(sample(tones, centre + depths * (edge - centre)), [0.1, 0.4])  # Reflections may fill the rest.
     ring = np.quantile(sample(tones, edge + depths * (iris.points(_SIDES) - edge)), [0.2, 0.8])
-    return bool(ring[0] - inside[1] > max(_PUPIL_EDGE, inside[1] - inside[0]) and ring[1] - ring[0] < 0.6)
+    return bool(ring[0] - inside[1] > max(_PUPIL_EDGE, inside[1] - inside[0]) and ring[1] - ring[0] < _MOST_UNEVEN)
 
 
 def _roughness(tones: Floats, circle: Circle, angles: NDArray[np.float64]) -> float:

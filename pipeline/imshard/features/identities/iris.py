@@ -15,6 +15,8 @@ from imshard.images.decode import Picture
 BANDS, PLANES = 8, 4
 _SIDE = 720
 _UNWRAPPED: WeakKeyDictionary[Picture, Floats] = WeakKeyDictionary()
+_LEAST_SEEN = 0.75
+"""A bit counts if this share of the cells around it is iris, since the filters reach into them."""
 
 
 class IrisDescriptor(Descriptor):
@@ -49,7 +51,7 @@ class IrisCode(IrisDescriptor):
         for texture, share in pixels:
             seen = band_means(share)
             seen = np.mean([np.roll(seen, shift, axis=1) for shift in range(-2, 3)], axis=0)
-            bits = np.concatenate([self.planes(texture) > 0, [seen > 0.75]])
+            bits = np.concatenate([self.planes(texture) > 0, [seen > _LEAST_SEEN]])
             rows.append(np.packbits(bits, axis=1).ravel())
         return np.stack(rows)
 

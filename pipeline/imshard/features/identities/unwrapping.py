@@ -20,6 +20,14 @@ _SHARP_RADIUS = 128
 _LID_GRID = np.linspace(-1, 1, 81)
 _LID_EDGE = 0.035
 _LID_MARGIN = 0.07
+_CLEAR_DEPTHS = (0.06, 0.9)
+"""The part of the way from pupil to outer edge that is clear of both circles' blur."""
+_ROUGH_SIGMAS, _FINE_SIGMAS, _LEAST_OUTLIER = 4, 3.5, 0.12
+"""How far from the usual tone a point is no iris, in each guess; and the least such change in log brightness."""
+_SIGMAS_A_MEDIAN = 1.48
+"""A normal distribution's deviation over its median distance from the mean."""
+_LID_OVER_TEXTURE = 2.2
+"""A lid's edge must be this much stronger than the iris's own texture, which is best seen in its lower half."""
 
 
 class Lid(NamedTuple):
@@ -57,10 +65,10 @@ def unwrap(grey: Pixels) -> Floats:
 
 
 def sheet_points(eye: Boundaries) -> NDArray[np.complex128]:
-    """(2 * RINGS, 2 * ANGLES) places, x + iy, evenly spaced between the circles and clear of their blurred edges."""
+    """(2 * RINGS, 2 * ANGLES) places, x + iy, evenly spaced between the circles."""
     angles = np.linspace(0, 2 * np.pi, 2 * ANGLES, endpoint=False)
     inner, outer = eye.pupil.points(angles), eye.iris.points(angles)
-    return inner + np.linspace(0.06, 0.9, 2 * RINGS)[:, None] * (outer - inner)
+    return inner + np.linspace(*_CLEAR_DEPTHS, 2 * RINGS)[:, None] * (outer - inner)
 
 
 def visible_points(grey: Pixels, eye: Boundaries, points: NDArray[np.complex128], tones: Floats) -> Floats:
@@ -75,14 +83,14 @@ def visible_points(grey: Pixels, eye: Boundaries, points: NDArray[np.complex128]
         return np.zeros_like(tones)
     # Lashes, reflections and skin are far darker or brighter than iris, of which the lower half is the surest sample.
     # They would pull a local mean towards themselves, so a rough guess comes first.
-    usual = clear & ~_outliers(tones - np.median(tones[lower]), lower, 4)
-    odd = _outliers(tones - _local_mean(tones, usual.astype(np.float32), (13, 97)), lower, 3.5)
+    usual = clear & ~_outliers(tones - np.median(tones[lower]), lower, _ROUGH_SIGMAS)
+    odd = _outliers(tones - _local_mean(tones, usual.astype(np.float32), (13, 97)), lower, _FINE_SIGMAS)
     return (clear & (cv2.dilate(odd.view(np.uint8), np.ones((5, 5), np.uint8)) == 0)).astype(np.float32)
 
 
 def _outliers(deviations: Floats, among: NDArray[np.bool_], sigmas: float) -> NDArray[np.bool_]:
     sizes = np.abs(deviations)
-    return sizes > max(sigmas * 1.48 * float(np.median(sizes[among][::5])), 0.12)
+    return sizes > max(sigmas * _SIGMAS_A_MEDIAN * float(np.median(sizes[among][::5])), _LEAST_OUTLIER)
 
 
 def _local_mean(tones: Floats, weights: Floats, size: tuple[int, int]) -> Floats:
@@ -102,9 +110,8 @@ def _find_lids(grey: Pixels, eye: Boundaries) -> dict[int, Lid]:
     tones = cv2.GaussianBlur(cv2.medianBlur(log_tones(sample(grey, points)), 3), (0, 0), 2, sigmaY=0.7)
     on_iris = (np.abs(grid) < 0.9) & (np.abs(points - complex(pupil.x, pupil.y)) > pupil.radius + 0.08 * iris.radius)
     rises, middle = np.gradient(tones, axis=0), len(grid) // 2
-    # An edge must be stronger than the iris's own texture, which is best seen in its lower half.
     own = np.abs(rises[middle:][on_iris[middle:]])
-    needed = max(_LID_EDGE, 2.2 * float(np.median(own))) if own.size else _LID_EDGE
+    needed = max(_LID_EDGE, _LID_OVER_TEXTURE * float(np.median(own))) if own.size else _LID_EDGE
     edges = np.dstack([rises * on_iris, on_iris])
     found = {direction: _strongest_lid(edges[middle::direction]) for direction in (-1, 1)}
     return {direction: lid for direction, (strength, lid) in found.items() if strength > needed}

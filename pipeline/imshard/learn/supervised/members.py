@@ -37,6 +37,8 @@ MEMBERS: dict[str, tuple[str, Options]] = {
 
 FEW_A_CLASS = 20
 BAGS, BAG_SHARE = 8, 0.63
+MANY_ROWS, MOST_PAIRED_CLASSES = 100_000, 40
+"""The limits of `svm` as a default: it is exact up to so many rows, and has a machine for each pair of classes."""
 
 
 def default_members(count: int, classes: int) -> dict[str, Options]:
@@ -47,10 +49,9 @@ def default_members(count: int, classes: int) -> dict[str, Options]:
         return {"gaussian": {}, "adaline": {}, "parzen": {}} if few else {"gaussian": {}, "network": narrow}
     if few:
         return {"gaussian": {}, "least_squares": {}, "parzen": {}}
-    if count > 100_000:
+    if count > MANY_ROWS:
         return {"gaussian": {}, "least_squares": {"n_landmarks": 512}, "network": {"n_epochs": 5}}
-    # Support vector machines meet pair by pair, which many classes make slow.
-    return {"gaussian": {}, "svm" if classes <= 40 else "least_squares": {}, "network": {}}
+    return {"gaussian": {}, "svm" if classes <= MOST_PAIRED_CLASSES else "least_squares": {}, "network": {}}
 
 
 def create_members(chosen: Sequence[str] | Mapping[str, Options], seed: int) -> dict[str, Classifier]:

@@ -15,9 +15,11 @@ from imshard.learn.supervised.folds import Fold
 from imshard.learn.supervised.scorers import Centred, Linear
 
 EXAMPLES, EXAMPLES_A_CLASS = 1024, 8
-PRIOR = 0.2
-GAP_SHARE = 0.35
-ROUNDING = 0.005
+COVARIANCE_PRIOR = 0.2
+GAP_SHARE, NEAREST_STRANGERS = 0.35, 0.05
+"""The limit moves this share of the way towards that quantile of the other classes, which stand for strangers."""
+LEAST_ROOM = 0.005
+"""It moves by at least this, so that rounding alone refuses no row."""
 
 
 class NoveltyLearner(Classifier):
@@ -32,7 +34,7 @@ class NoveltyLearner(Classifier):
     def learn(self, examples: Examples) -> Novelty:
         rows, labels = examples.sample(max(EXAMPLES, EXAMPLES_A_CLASS * examples.classes), self.seed)
         sums = class_scatter(rows, labels, spread="pooled", classes=examples.classes)
-        covariance = pooled_covariance(sums, PRIOR)
+        covariance = pooled_covariance(sums, COVARIANCE_PRIOR)
         whitener = np.linalg.inv(np.linalg.cholesky(covariance)).T
         weights, offsets, origin = as_float32(whitener, np.zeros(len(whitener)), sums.mean)
         features = Linear(weights, offsets, Centred(origin))
@@ -57,4 +59,4 @@ def novelty_limit(held_out: NDArray, share: float) -> float:
     own, others = held_out.T
     expected = share * (len(own) + 1)
     limit = np.quantile(own, 1 - share, method="weibull") + own.std() * max(-np.log(expected), 0) / 4
-    return float(limit + max(GAP_SHARE * (np.quantile(others, 0.05) - limit), ROUNDING))
+    return float(limit + max(GAP_SHARE * (np.quantile(others, NEAREST_STRANGERS) - limit), LEAST_ROOM))

@@ -16,6 +16,8 @@ from imshard.neighbours.rows import unit_rows
 
 SMOOTHING = 0.01
 """A class with no vote is unlikely, not impossible: all classes share this much more weight."""
+TIE_BREAK = 1e-3
+"""The nearest example's extra vote, which halves with each rank, so that a tie goes to its class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,8 +224,8 @@ class Neighbours(Scorer):
 
     def __call__(self, rows: NDArray) -> NDArray:
         labels, distances = self.nearest(rows)
-        if self.bandwidth is None:  # A tie goes to the class that has the nearest example.
-            weights = np.broadcast_to(1 + 1e-3 * 0.5 ** np.arange(labels.shape[1]), labels.shape)
+        if self.bandwidth is None:
+            weights = np.broadcast_to(1 + TIE_BREAK * 0.5 ** np.arange(labels.shape[1]), labels.shape)
         else:
             weights = np.exp((distances.min(axis=1, keepdims=True) - distances) / (2 * self.bandwidth**2))
         return _log_shares(labels, weights, self.classes, rows.dtype)

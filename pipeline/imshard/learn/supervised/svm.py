@@ -21,9 +21,14 @@ EXACT_ROWS = 100_000
 EXACT_CLASSES = 128
 WORKING_ROWS = 6000
 """The most rows in one kernel matrix, which takes 12 bytes a cell. With no more, it serves every pair of classes."""
-FIRST_ROWS = 400
-ROUNDS = 12
-NEAR, VIOLATION = 1.2, 0.9
+FIRST_ROWS, ROUNDS = 400, 12
+"""A pair's working rows start as this many of each class, and are revised at most so many times."""
+KEPT_MARGIN, ENTERING_MARGIN = 1.2, 0.9
+"""A row stays among them, and joins them, below these. The gap around 1 keeps it from coming and going."""
+SUPPORT_A_MISFIT = 50
+"""Revising ends when no more than one row should join for this many support vectors."""
+MOST_TASKS = 48
+"""Pairs are dealt into this many tasks, since their number grows with the square of the classes."""
 
 
 @with_settings
@@ -77,7 +82,7 @@ def _fit_pairs(examples: Examples, kernel: Kernel, cost: float) -> OneAgainstOne
     classes, positions = examples.classes, np.flatnonzero(examples.labels >= 0)
     groups = [tuple(range(classes))] if len(positions) <= WORKING_ROWS else list(combinations(range(classes), 2))
     bare = replace(kernel, landmarks=kernel.landmarks[:1])
-    shares = [groups[start :: min(len(groups), 48)] for start in range(min(len(groups), 48))]
+    shares = [groups[start :: min(len(groups), MOST_TASKS)] for start in range(min(len(groups), MOST_TASKS))]
     fitted = examples.map(_fit_share, [(share, bare, cost) for share in shares], positions)
     weights, offsets = np.zeros((len(positions), classes), np.float32), np.zeros((classes, classes), np.float32)
     for share, machines in zip(shares, fitted, strict=True):
@@ -127,10 +132,10 @@ def _fit_growing(rows: NDArray, labels: NDArray, kernel: Kernel, cost: float) ->
         support = chosen[machine.support]
         weights, offset = as_float32(machine.weights.sum(axis=1) * signs[support], machine.offsets[0, 1:])
         margins = signs * Linear(weights, offset, replace(kernel, landmarks=rows[support])).in_tiles(rows)
-        wanting = np.flatnonzero(~working & (margins < VIOLATION) & (turns < reach))
-        if len(wanting) <= len(support) // 50:
+        wanting = np.flatnonzero(~working & (margins < ENTERING_MARGIN) & (turns < reach))
+        if len(wanting) <= len(support) // SUPPORT_A_MISFIT:
             break
-        working &= margins < NEAR
+        working &= margins < KEPT_MARGIN
         working[support] = True
         # An early machine is unsure of many rows that the final one is sure of, so the worst come in first.
         working[wanting[np.argsort(margins[wanting])[: len(support) + 2 * FIRST_ROWS]]] = True

@@ -16,6 +16,8 @@ _FOLDS = 3
 
 Fit = Callable[[NDArray[Any], NDArray[np.int64]], Projection]
 """Fits a projection to features and each row's person."""
+_LABELLED_TAIL, _UNLABELLED_TAIL = 0.01, 0.1
+"""Where the model is pinned. Without labels the nearest pairs may show one person, so it keeps clear of them."""
 
 
 class Impostors(NamedTuple):
@@ -40,12 +42,12 @@ def measure_impostors(features: NDArray[Any], people: NDArray[np.int64], fit: Fi
     """`people` is -1 for a row with no label. Gives None if there are too few faces to tell."""
     known = people >= 0
     if len(np.unique(people[known])) >= LEAST_PEOPLE:
-        return Impostors.of(unseen_trials(features[known], people[known], fit).impostor, tail=0.01)
+        return Impostors.of(unseen_trials(features[known], people[known], fit).impostor, tail=_LABELLED_TAIL)
     if len(features) < LEAST_IMAGES:
         return None
-    # Every pair is taken for two people. Those that are not lie nearest, so the model keeps clear of them.
+    # Every pair is taken for two people.
     trials = unseen_trials(features, np.arange(len(features)), fit)
-    return Impostors.of(trials.impostor, tail=0.1)
+    return Impostors.of(trials.impostor, tail=_UNLABELLED_TAIL)
 
 
 def unseen_trials(features: NDArray[Any], people: NDArray[np.int64], fit: Fit) -> Trials:

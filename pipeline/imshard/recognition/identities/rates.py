@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CURVE_POINTS_A_DECADE = 3
+_ROWS_A_TURN = 10
+"""A person's rows are sampled this many at a time, so that they form pairs."""
 
 
 class Trials(NamedTuple):
@@ -56,9 +58,9 @@ def error_rates(trials: Trials, threshold: float) -> dict[str, Any]:
 
 
 def sample_people(people: NDArray[np.int64], most: int, seed: int) -> NDArray[np.int64]:
-    """At most `most` row numbers, ascending. A person's rows come together, ten at a time, so that they form pairs."""
+    """At most `most` row numbers, ascending. People take turns to give some."""
     order = np.argsort(people, kind="stable")
-    turns = (np.arange(len(people)) - people[order].searchsorted(people[order])) // 10
+    turns = (np.arange(len(people)) - people[order].searchsorted(people[order])) // _ROWS_A_TURN
     names, numbers = np.unique(people[order], return_inverse=True)
     drawn = np.random.default_rng(seed).permutation(len(names))[numbers]
     return np.sort(order[np.lexsort((drawn, turns))[:most]])

@@ -22,6 +22,10 @@ _WHOLE = -6.0
 """The log probability of being a fragment below which a run of ink between two gaps is taken as one character."""
 _COLUMNS_AT_ONCE = 2000
 _WORD_GAP = 0.36 * CAPITAL
+_PITCH_ERROR, _PITCH_ERROR_A_LETTER, _MOST_PITCH_ERROR = 0.05, 0.003, 0.115
+"""How far a typewriter's letters may stray from whole cells. A short line may be even by chance, so it gets less."""
+_WIDE_GAP, _LEAST_SPACE = 0.18 * CAPITAL, 0.58
+"""Gaps above the first show how wide a line's spaces are, and a space is this share of their median or more."""
 
 
 class Reading(NamedTuple):
@@ -105,10 +109,11 @@ def _spaces(lefts: NDArray[np.intp], rights: NDArray[np.intp], bearings: NDArray
     if len(strides) >= 3:
         cells = strides / median_low(strides.tolist())
         whole = np.maximum(np.round(cells), 1)
-        if np.abs(cells * whole.sum() / cells.sum() - whole).mean() < min(0.05 + 0.003 * len(cells), 0.115):
+        allowed = min(_PITCH_ERROR + _PITCH_ERROR_A_LETTER * len(cells), _MOST_PITCH_ERROR)
+        if np.abs(cells * whole.sum() / cells.sum() - whole).mean() < allowed:
             return np.asarray(cells > 1.5)  # A typewriter's letters are evenly spread, however narrow.
     gaps = lefts[1:] - rights[:-1] - bearings[1:, 0] - bearings[:-1, 1]
     # A few gaps say little about how loosely the line is set, so they are pooled with some ordinary ones.
     gaps -= median([*gaps.tolist(), 0, 0])
-    wide = gaps[(gaps > 0.18 * CAPITAL) & (gaps < CAPITAL)]
-    return np.asarray(gaps > 0.58 * median([*wide.tolist(), _WORD_GAP]))
+    wide = gaps[(gaps > _WIDE_GAP) & (gaps < CAPITAL)]
+    return np.asarray(gaps > _LEAST_SPACE * median([*wide.tolist(), _WORD_GAP]))

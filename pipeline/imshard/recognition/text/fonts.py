@@ -37,6 +37,8 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _NOT_IN_TEX = "$<>\\_`{|}~^"
 # Where the letters and the digits of STIX's mathematical sans, bold sans, italic sans and typewriter begin.
 _STIX_ALPHABETS = ((0x1D5A0, 0x1D7E2), (0x1D5D4, 0x1D7EC), (0x1D608, 0x1D7E2), (0x1D670, 0x1D7F6))
+_LEAST_RECOGNISED, _COPY_LIKENESS = 0.8, 0.999
+"""A font with a smaller share of recognised letters holds symbols, and one this like a known face is a copy."""
 
 
 class Glyph(NamedTuple):
@@ -117,7 +119,7 @@ def _is_new_text_face(face: Face, references: NDArray[np.float32]) -> bool:
         return False
     likeness = references @ _letter_shapes(face).T
     recognised = np.mean(likeness.max(axis=0).argmax(axis=0) == np.arange(len(_LETTERS)))
-    return bool(recognised >= 0.8 and np.einsum("fii->fi", likeness).mean(axis=1).max() < 0.999)
+    return bool(recognised >= _LEAST_RECOGNISED and np.einsum("fii->fi", likeness).mean(axis=1).max() < _COPY_LIKENESS)
 
 
 def _letter_shapes(face: Face) -> NDArray[np.float32]:

@@ -15,6 +15,12 @@ _SURE, _DOUBTFUL = -0.15, -1.3
 _CAPITALS_TO_SMALL = 1.38
 _ALL_LOW = re.compile("(?=.*[aemnr])[aegmnqrcCoOpPsSuUvVwWxXyYzZ .,:-]+")
 """Small letters without ascenders, among capitals that may be small letters measured wrongly."""
+_LOW_HEIGHT = 0.87
+"""Of the sure phrases' height. A lower phrase may have been measured by its small letters."""
+_SAME_ROW = 0.4
+"""Phrases that share this much of the lower height are on one line."""
+_BOX_RISES = (-1.1, 0.3)
+"""From the baseline, in heights: room for ascenders and for descenders."""
 
 
 class Line(NamedTuple):
@@ -46,7 +52,7 @@ def _read(phrases: list[Phrase], page: Page, model: TextModel) -> list[tuple[Phr
     """A phrase may have no tall letter to measure. One that seems so is also tried as small letters."""
     read = list(zip(phrases, decode([phrase.strip(page.ink) for phrase in phrases], model), strict=True))
     sure = sorted(phrase.height for phrase, reading in read if reading.confidence > _SURE and len(reading.text) > 3)
-    low = 0.87 * sure[len(sure) // 2] if sure else np.inf
+    low = _LOW_HEIGHT * sure[len(sure) // 2] if sure else np.inf
     taller = {
         number: replace(phrase, height=phrase.height * _CAPITALS_TO_SMALL)
         for number, (phrase, reading) in enumerate(read)
@@ -68,7 +74,7 @@ def _is_text(reading: Reading) -> bool:
 def _is_beside(phrase: Phrase, row: list[Phrase]) -> bool:
     nearest = min(row, key=lambda other: abs(other.left + other.right - phrase.left - phrase.right))
     shared = nearest.foot - max(phrase.foot - phrase.height, nearest.foot - nearest.height)
-    return shared > 0.4 * min(phrase.height, nearest.height)
+    return shared > _SAME_ROW * min(phrase.height, nearest.height)
 
 
 def _box(phrases: list[Phrase], page: Page, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
@@ -76,7 +82,7 @@ def _box(phrases: list[Phrase], page: Page, shape: tuple[int, ...]) -> tuple[int
         (across, phrase.baseline(across) + rise * phrase.height, 1)
         for phrase in phrases
         for across in (phrase.left, phrase.right)
-        for rise in (-1.1, 0.3)
+        for rise in _BOX_RISES
     ]
     places = np.clip(np.array(corners) @ page.to_picture.T, 0, shape[::-1])
     (left, top), (right, bottom) = np.floor(places.min(axis=0)), np.ceil(places.max(axis=0))

@@ -20,6 +20,12 @@ _LONGEST = 32_000
 _MOST_SKEW = 30.0
 _FAINTEST = 40
 _DARKEST_PAPER = 32
+_LETTER_INK = 100
+"""The level at which letters are found, to measure their height and skew."""
+_LEAST_SKEW = 0.6
+"""In degrees. Less is left to the phrases, each of which fits its own slope."""
+_BANNER_AREA, _BANNER_FULLNESS, _BANNER_DARK = 1000, 0.93, (0.6, 0.995)
+"""A banner has this many pixels, nearly fills its rectangle, and is mostly dark but for some print."""
 
 
 class Page(NamedTuple):
@@ -35,7 +41,7 @@ class Page(NamedTuple):
 def prepare_page(grey: Grey) -> Page:
     """The page with its lines level, and reduced if its letters are larger than reading needs."""
     ink = _ink(np.invert(grey) if _is_light_on_dark(grey) else grey)
-    boxes = regions_at(ink, 100)
+    boxes = regions_at(ink, _LETTER_INK)
     boxes = boxes[boxes[:, 3] - boxes[:, 1] >= SMALLEST]
     if not len(boxes):
         return Page(ink, boxes, SMALLEST, np.eye(2, 3))
@@ -48,7 +54,7 @@ def prepare_page(grey: Grey) -> Page:
         ink = np.asarray(
             cv2.resize(ink, [-(-side // shrink) for side in ink.shape[::-1]], interpolation=cv2.INTER_AREA)
         )
-    ink, back = _turn(ink, angle) if abs(angle) > 0.6 else (ink, np.eye(2, 3))
+    ink, back = _turn(ink, angle) if abs(angle) > _LEAST_SKEW else (ink, np.eye(2, 3))
     height /= shrink
     erase_solid_rules(ink, height)
     regions = erase_dotted_rules(ink, stable_regions(ink), height)
@@ -85,12 +91,12 @@ def _reverse_banners(grey: Grey, ink: Grey) -> None:
     outlines, _ = cv2.findContours(dark, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     for outline in outlines:
         left, top, width, height = cv2.boundingRect(outline)
-        if height < 2 * SMALLEST or width < 2 * height or width * height < 1000:
+        if height < 2 * SMALLEST or width < 2 * height or width * height < _BANNER_AREA:
             continue
         place = np.s_[top : top + height, left : left + width]
         inside = cv2.drawContours(np.zeros((height, width), np.uint8), [outline], 0, 1, -1, offset=(-left, -top)) > 0
-        boxlike = cv2.contourArea(outline) > 0.93 * np.prod(cv2.minAreaRect(outline)[1])
-        if boxlike and 0.6 < dark[place][inside].mean() < 0.995:
+        boxlike = cv2.contourArea(outline) > _BANNER_FULLNESS * np.prod(cv2.minAreaRect(outline)[1])
+        if boxlike and _BANNER_DARK[0] < dark[place][inside].mean() < _BANNER_DARK[1]:
             ground, lightest = np.quantile(grey[place][inside], (0.4, 1))
             ink[place][inside] = np.interp(grey[place][inside], (ground, lightest), (0, 255))
             cv2.drawContours(ink, [outline], 0, 0, 4)

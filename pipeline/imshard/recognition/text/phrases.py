@@ -18,6 +18,14 @@ _REACH = 1.6
 _WIDEST_REMAP = 32_000
 _SLOPES = np.linspace(-0.04, 0.04, 33)
 """What a warped page may leave after the skew is undone."""
+_LEAST_LETTER, _LEAST_PHRASE = 0.4, 0.55
+"""Of the page's letter height. Lower boxes are dots and punctuation, and lower phrases are not read."""
+_ALIKE, _LEVEL = 0.58, 0.3
+"""Of the taller neighbour's height: the other's least, and how far their tops or their feet may differ."""
+_FOOT_SCATTER, _TALL_LETTER = 0.12, 0.86
+"""In heights: how far feet stray from a straight baseline, and how high a letter must rise to give the height."""
+_LEAST_MARK, _SURE_MARK, _SPECK_REACH = 0.008, 0.018, 0.7
+"""Areas in squared heights. A mark between the two may be dirt, so it joins a phrase only from near by."""
 
 
 @dataclass
@@ -59,7 +67,7 @@ class Phrase:
 
 def find_phrases(boxes: Boxes, letter_height: float) -> list[Phrase]:
     """Dots, accents and punctuation are too small to link. They join the phrase whose band they lie in."""
-    tall = boxes[:, 3] - boxes[:, 1] >= max(SMALLEST - 1, 0.4 * letter_height)
+    tall = boxes[:, 3] - boxes[:, 1] >= max(SMALLEST - 1, _LEAST_LETTER * letter_height)
     letters = boxes[tall]
     groups = single_link(len(letters), *_neighbours(letters))
     order = np.argsort(groups, kind="stable")
@@ -69,7 +77,7 @@ def find_phrases(boxes: Boxes, letter_height: float) -> list[Phrase]:
         box = (*cluster[:, :2].min(axis=0).tolist(), *cluster[:, 2:].max(axis=0).tolist())
         if not any(_absorb(phrase, *box) for phrase in phrases):
             phrases.append(_measure(cluster))
-    phrases = [phrase for phrase in phrases if phrase.height >= max(SMALLEST, 0.55 * letter_height)]
+    phrases = [phrase for phrase in phrases if phrase.height >= max(SMALLEST, _LEAST_PHRASE * letter_height)]
     marks = boxes[~tall]
     for phrase in phrases:
         _add_marks(phrase, marks)
@@ -83,8 +91,8 @@ def _neighbours(boxes: Boxes) -> Pairs:
     upper, lower = pairs_within(top, 0.5 * heights)
     taller = np.maximum(heights[upper], heights[lower])
     close = np.maximum(left[upper], left[lower]) - np.minimum(right[upper], right[lower]) < _REACH * taller
-    alike = np.minimum(heights[upper], heights[lower]) > 0.58 * taller
-    level = np.minimum(top[lower] - top[upper], np.abs(bottom[lower] - bottom[upper])) < 0.3 * taller
+    alike = np.minimum(heights[upper], heights[lower]) > _ALIKE * taller
+    level = np.minimum(top[lower] - top[upper], np.abs(bottom[lower] - bottom[upper])) < _LEVEL * taller
     return upper[close & alike & level], lower[close & alike & level]
 
 
@@ -96,7 +104,7 @@ def _measure(boxes: Boxes) -> Phrase:
     slopes = _SLOPES if len(boxes) >= 6 and np.ptp(across) > 6 * size else np.zeros(1)
     feet = bottom - slopes[:, None] * across
     proposed = feet[:, :: len(boxes) // 16 + 1]
-    votes = np.maximum(1 - ((proposed[..., None] - feet[:, None]) / (0.12 * size + 0.6)) ** 2, 0)
+    votes = np.maximum(1 - ((proposed[..., None] - feet[:, None]) / (_FOOT_SCATTER * size + 0.6)) ** 2, 0)
     lowness = (proposed - feet.mean(axis=1, keepdims=True)) / size
     merit = votes.sum(axis=2) * (1 - 5 * np.abs(slopes[:, None])) - 0.5 * lowness
     row, column = np.unravel_index(merit.argmax(), merit.shape)
@@ -104,7 +112,8 @@ def _measure(boxes: Boxes) -> Phrase:
     straight = intercept + slope * across
     sag = _sag(across, bottom - straight, size)
     rises = np.sort(straight - top + (np.interp(across, *sag) if sag else 0))
-    tallest = rises[rises >= 0.86 * rises[-1 - len(rises) // 10]] if rises[len(rises) // 2] > 0 else np.array([size])
+    tall = rises >= _TALL_LETTER * rises[-1 - len(rises) // 10]
+    tallest = rises[tall] if rises[len(rises) // 2] > 0 else np.array([size])
     return Phrase(float(left.min()), float(right.max()), float(intercept), float(slope), float(np.mean(tallest)), sag)
 
 
@@ -115,7 +124,7 @@ def _sag(across: NDArray, drops: NDArray, size: float) -> tuple[NDArray, NDArray
     order = np.argsort(across)
     places = sliding_window_view(across[order], 9).mean(axis=1)
     usual = np.sort(sliding_window_view(drops[order], 9), axis=1)[:, 3]
-    if np.abs(usual).max() < 0.12 * size + 0.5:
+    if np.abs(usual).max() < _FOOT_SCATTER * size + 0.5:
         return None
     curve = np.polynomial.Polynomial.fit(places, usual, 2 if len(across) < 36 else 3)
     return across[order], curve(across[order])
@@ -136,8 +145,9 @@ def _add_marks(phrase: Phrase, marks: Boxes) -> None:
     rise = phrase.intercept + phrase.slope * left - (top + bottom) / 2
     within = (rise > -0.2 * phrase.height) & (rise < phrase.height) & (right - left < 1.5 * phrase.height)
     sizes = (right - left) * (bottom - top) / phrase.height**2
-    within &= sizes > 0.008
-    left, right, reach = left[within], right[within], np.where(sizes[within] > 0.018, _REACH, 0.7) * phrase.height
+    within &= sizes > _LEAST_MARK
+    left, right = left[within], right[within]
+    reach = np.where(sizes[within] > _SURE_MARK, _REACH, _SPECK_REACH) * phrase.height
     for _ in range(2):  # A mark may follow another, as a quotation mark follows a full stop.
         near = (left < phrase.right + reach) & (right > phrase.left - reach)
         phrase.left, phrase.right = min([phrase.left, *left[near].tolist()]), max([phrase.right, *right[near].tolist()])

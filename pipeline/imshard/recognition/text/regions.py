@@ -14,6 +14,10 @@ Boxes = NDArray[np.float64]
 
 _LEVELS = (176, 128, 88, 56)
 """From the darkest cores to the faintest outlines."""
+_TWO_LINES, _UNSTEADY = 1.7, 0.5
+"""A region this many times as tall as steady ones inside it is two lines run together. Steady ones grow less."""
+_WIDEST_LETTER = 1.7
+"""In its own heights. A wider region is taken for letters that touch."""
 
 
 def stable_regions(ink: NDArray[np.uint8]) -> Boxes:
@@ -32,8 +36,7 @@ def stable_regions(ink: NDArray[np.uint8]) -> Boxes:
         heights = kept[:, 3] - kept[:, 1]
         np.minimum.at(steadiest, holders, changes)
         np.maximum.at(tallest, holders, heights)
-        # A steady region that is much taller than steady ones inside it is two lines run together.
-        wins = (change < steadiest) & ((boxes[:, 3] - boxes[:, 1] < 1.7 * tallest) | (steadiest > 0.5))
+        wins = (change < steadiest) & ((boxes[:, 3] - boxes[:, 1] < _TWO_LINES * tallest) | (steadiest > _UNSTEADY))
         wins[0] = False
         stay = ~wins[holders]
         kept, changes = np.vstack([kept[stay], boxes[wins]]), np.concatenate([changes[stay], change[wins]])
@@ -44,7 +47,7 @@ def stable_regions(ink: NDArray[np.uint8]) -> Boxes:
 def sliced(boxes: Boxes, ink: NDArray[np.uint8], least_height: float) -> Boxes:
     """The boxes, with long ones cut into tight slices: one box over touching letters hides their baseline."""
     sizes = boxes[:, 2:] - boxes[:, :2]
-    long = (sizes[:, 0] > 1.7 * sizes[:, 1]) & (sizes[:, 1] >= least_height)
+    long = (sizes[:, 0] > _WIDEST_LETTER * sizes[:, 1]) & (sizes[:, 1] >= least_height)
     slices = []
     for left, top, right, bottom in boxes[long].astype(np.intp).tolist():
         inked = (ink[top:bottom, left:right] > _LEVELS[-2]).view(np.uint8)

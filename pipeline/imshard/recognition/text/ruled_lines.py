@@ -10,10 +10,15 @@ from imshard.recognition.text.regions import Boxes
 _FAINTEST = 40
 _MOST_MARKS = 20_000
 """More marks than this are a halftone or noise, and pairing them would take much memory."""
+_SOLID_ACROSS, _SOLID_DOWN = 5, 6
+"""The shortest solid rules, in letter heights: longer than any stroke of a letter."""
+_DOT, _ROW_GAP, _ROW_LENGTH, _COLUMN_GAP, _COLUMN_LENGTH = 0.45, 0.7, 5, 0.4, 3
+"""In letter heights: a dotted rule's largest mark, and its widest gap and least length in each direction."""
 
 
 def erase_solid_rules(ink: NDArray[np.uint8], letter_height: float) -> None:
-    for length, spread in (((1, int(5 * letter_height) | 1), (3, 1)), ((int(6 * letter_height) | 1, 1), (1, 3))):
+    across, down = int(_SOLID_ACROSS * letter_height) | 1, int(_SOLID_DOWN * letter_height) | 1
+    for length, spread in (((1, across), (3, 1)), ((down, 1), (1, 3))):
         rules = cv2.erode(ink, np.ones(length, np.uint8), borderValue=0)
         if rules.max() > _FAINTEST:
             ink[cv2.dilate(rules, np.ones(np.maximum(length, spread), np.uint8)) > _FAINTEST] = 0
@@ -22,12 +27,13 @@ def erase_solid_rules(ink: NDArray[np.uint8], letter_height: float) -> None:
 def erase_dotted_rules(ink: NDArray[np.uint8], boxes: Boxes, letter_height: float) -> Boxes:
     """Blank the long rows and columns of small marks, and return the other boxes."""
     sizes = boxes[:, 2:] - boxes[:, :2]
-    flat = sizes[:, 1] < 0.45 * letter_height
-    rows, columns = np.flatnonzero(flat), np.flatnonzero(flat & (sizes[:, 0] < 0.45 * letter_height))
+    flat = sizes[:, 1] < _DOT * letter_height
+    rows, columns = np.flatnonzero(flat), np.flatnonzero(flat & (sizes[:, 0] < _DOT * letter_height))
     if len(rows) > _MOST_MARKS:
         return boxes[~flat]
-    in_rows = rows[_chained(boxes[rows], 0.7 * letter_height, 5 * letter_height)]
-    in_columns = columns[_chained(boxes[columns][:, [1, 0, 3, 2]], 0.4 * letter_height, 3 * letter_height)]
+    in_rows = rows[_chained(boxes[rows], _ROW_GAP * letter_height, _ROW_LENGTH * letter_height)]
+    turned = boxes[columns][:, [1, 0, 3, 2]]
+    in_columns = columns[_chained(turned, _COLUMN_GAP * letter_height, _COLUMN_LENGTH * letter_height)]
     dots = np.concatenate([in_rows, in_columns])
     for left, top, right, bottom in boxes[dots].astype(np.intp).tolist():
         ink[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = 0

@@ -23,6 +23,10 @@ FEATURES = _BANDS * _DIRECTIONS * (_SLICES + 2) + len(_WIDTHS)
 
 _WIDEST, _WIDEST_PIECE, _WIDEST_BREAK, _MOST_PIECES = 32, 11, 5, 7
 _CONTEXT = 5
+_INKED, _LEAST_DIP = 0.33, 0.6
+"""A column with ink above the first is no gap. It may still be cut if it has this much less than one near by."""
+_FAINTEST_PEAK = 0.45
+"""Of the strip's darkest ink. Fainter ink is not brought up to 1, or blank paper would be."""
 
 
 class Segments(NamedTuple):
@@ -44,18 +48,18 @@ def even_out(strip: Ink) -> Ink:
     """Bring the darkest ink near each column to 1, so that faded letters read like the rest."""
     peaks = strip[BASELINE - CAPITAL : BASELINE + 1].max(axis=0, keepdims=True)
     near = cv2.blur(cv2.dilate(peaks, np.ones((1, 17), np.uint8)), (9, 1))
-    return np.clip(strip / np.maximum(near, 0.45 * peaks.max() + 1e-3), 0, 1).astype(np.float32, copy=False)
+    return np.clip(strip / np.maximum(near, _FAINTEST_PEAK * peaks.max() + 1e-3), 0, 1).astype(np.float32, copy=False)
 
 
 def find_segments(strip: Ink) -> Segments:
     """Cut at both sides of each gap, and wherever the ink is thinner than on either side."""
     body = strip[BASELINE - CAPITAL : BASELINE + 5]
     mass = np.convolve(body.sum(axis=0), (0.2, 0.6, 0.2), "same")
-    inked = body.max(axis=0) > 0.33
+    inked = body.max(axis=0) > _INKED
     inked[[0, -1]] = False
     thin = np.zeros_like(inked)
     thin[2:-2] = (mass[2:-2] <= mass[1:-3]) & (mass[2:-2] < mass[3:-1])
-    thin &= cv2.dilate(mass[None], np.ones((1, 7), np.uint8))[0] > mass + 0.6
+    thin &= cv2.dilate(mass[None], np.ones((1, 7), np.uint8))[0] > mass + _LEAST_DIP
     cuts = np.flatnonzero((inked != np.roll(inked, 1)) | (thin & inked & np.roll(inked, 1)))
     # Letters that meet along a bar leave no thin place.
     wide = np.flatnonzero(inked[cuts[:-1]] & (np.diff(cuts) > _WIDEST_PIECE))

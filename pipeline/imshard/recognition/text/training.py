@@ -29,6 +29,12 @@ _AFTER = (
     (-0.5, -0.5, 0.3, -1.5, 0.0),
     (0.0, 0.0, 0.0, -1.0, 0.0),
 )
+_LEAST_OVERLAP, _WHOLE_FROM, _FRAGMENT_BELOW = 0.55, 0.97, 0.86
+"""A segment's overlap with a character, the last two as shares of the best. Those between them are not taught."""
+_SWALLOWED = 0.6
+"""A segment with this share of two characters is a fragment: a full stop must not vanish into a letter."""
+_SPELLING_WEIGHT = 0.55
+"""How much English's pairs of letters count, beside the odds in `_AFTER`."""
 
 
 def train_model(faces: Sequence[Face], *, others: Sequence[tuple[str, Glyph]] = (), lines: int = 3200) -> TextModel:
@@ -84,10 +90,9 @@ def _true_classes(sample: Sample, segments: Segments, written: NDArray[np.intp])
     overlap = shared / np.maximum(held + before[-1] - shared, 1)
     nearest, best = overlap.argmax(axis=1), overlap.max(axis=1)
     attainable = overlap.max(axis=0)[nearest]
-    classes = np.where(best < 0.86 * attainable, FRAGMENT, _UNCLEAR)
-    classes = np.where((best > 0.55) & (best >= 0.97 * attainable), written[nearest], classes)
-    # A full stop adds little ink to the letter before it, but must not vanish into it.
-    classes[np.count_nonzero(shared > 0.6 * before[-1], axis=1) > 1] = FRAGMENT
+    classes = np.where(best < _FRAGMENT_BELOW * attainable, FRAGMENT, _UNCLEAR)
+    classes = np.where((best > _LEAST_OVERLAP) & (best >= _WHOLE_FROM * attainable), written[nearest], classes)
+    classes[np.count_nonzero(shared > _SWALLOWED * before[-1], axis=1) > 1] = FRAGMENT
     return np.where(held[:, 0] == 0, SPECK, classes)
 
 
@@ -104,7 +109,7 @@ def _transitions(names: list[str]) -> NDArray[np.float32]:
     affinity = np.log(pairs * pairs.sum() / np.outer(pairs.sum(axis=1), pairs.sum(axis=0)))
     spelt = [number for number, name in enumerate(names) if re.fullmatch("[A-Za-z ]", name)]
     places = [ord(names[number]) % 32 for number in spelt]
-    odds[np.ix_(spelt, spelt)] += 0.55 * affinity[np.ix_(places, places)].clip(-3, 1)
+    odds[np.ix_(spelt, spelt)] += _SPELLING_WEIGHT * affinity[np.ix_(places, places)].clip(-3, 1)
     odds[:, np.isin(names, list(_RARE))] -= 1
     return odds
 
