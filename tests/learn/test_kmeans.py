@@ -17,6 +17,10 @@ from imshard.learn.spans import Block
 either_search = pytest.mark.parametrize("work", [0, np.inf], ids=["pruned", "plain"])
 
 
+def sizes(clustering):
+    return np.bincount(clustering.labels, minlength=len(clustering.centres))
+
+
 def decaying(count, width, seed=0):
     return np.random.default_rng(seed).standard_normal((count, width)) / np.arange(1, width + 1)
 
@@ -110,7 +114,7 @@ def test_an_empty_cluster_is_repaired_as_scikit_learn_does(blobs, small_blocks, 
     X = blobs(400, 3, 4)[0]
     init = np.vstack([X[:4], [[1e3] * 3]])
     found = fit_centres(X, 5, seed=0, init=init, tol=0, pruning_work=work)
-    assert found.sizes.all()
+    assert sizes(found).all()
     assert_array_equal(found.labels, cluster.KMeans(5, init=init, tol=0, max_iter=30).fit(X).labels_)
 
 
@@ -120,13 +124,13 @@ def test_an_empty_cluster_is_repaired_as_scikit_learn_does(blobs, small_blocks, 
 def test_fewer_different_rows_than_clusters_ends_at_once(work, dtype, different):
     X = np.tile(decaying(different, 6).astype(dtype), (500, 1))
     found = fit_centres(X, 8, seed=0, pruning_work=work)
-    assert np.count_nonzero(found.sizes) == different
+    assert np.count_nonzero(sizes(found)) == different
     assert found.inertia < 1e-9
     assert found.iterations <= 3
 
 
 def test_as_many_clusters_as_rows():
-    assert fit_centres(decaying(150, 4), 150, seed=0).sizes.tolist() == [1] * 150
+    assert sizes(fit_centres(decaying(150, 4), 150, seed=0)).tolist() == [1] * 150
 
 
 @pytest.mark.parametrize("batch_size", [None, 64])

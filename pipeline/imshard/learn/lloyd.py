@@ -43,10 +43,6 @@ class Clustering:
     def inertia(self) -> float:
         return float(self.distances.sum(dtype=np.float64))
 
-    @property
-    def sizes(self) -> NDArray[np.int64]:
-        return np.bincount(self.labels, minlength=len(self.centres))
-
 
 @dataclass(frozen=True)
 class PlainSearch:

@@ -17,6 +17,8 @@ from imshard.features.neural.quantise import Doubles, calibration_pictures, roun
 # How many standard deviations from its mean a channel may go before it is clipped. Depthwise layers fire
 # rarely and strongly, and the terms of a sum are correlated.
 RELU_REACH, DEPTHWISE_REACH, SIGNED_REACH, SUM_REACH = 8, 24, 7, 10
+HEADROOM, LEAST_TOP = 1.2, 0.8
+"""Of the most that the drawn pictures reach, and of the median channel's top: a silent channel can still fire."""
 GREY = 116
 """The pixel value that pads the picture: near the mean of all three channels."""
 ONE = np.float32(1)
@@ -77,11 +79,11 @@ def integers(value: Coded, layer: Layer) -> Integers:
 
 
 def _own_steps(layer: Layer, samples: Doubles) -> Doubles:
-    seen = 1.2 * np.abs(samples).max(axis=(0, 1, 2)) + 1e-6
+    seen = HEADROOM * np.abs(samples).max(axis=(0, 1, 2)) + 1e-6
     if not layer.relu:
         return np.maximum(np.abs(layer.mean) + SIGNED_REACH * layer.deviation, seen) / 127
     tops = np.maximum(layer.mean + (DEPTHWISE_REACH if layer.depthwise else RELU_REACH) * layer.deviation, seen)
-    return np.maximum(tops, 0.8 * np.median(tops)) / 255  # A channel that is mostly silent can still fire.
+    return np.maximum(tops, LEAST_TOP * np.median(tops)) / 255
 
 
 def _sum_steps(terms: list[Layer]) -> Doubles:

@@ -1,7 +1,6 @@
 """From calibrated probabilities to a decision: the class of least Bayes risk, or none."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,7 +29,6 @@ class Decisions(NamedTuple):
         return self._replace(accepted=self.accepted & ~refused)
 
 
-@dataclass(frozen=True, eq=False)
 class Novelty(Scorer):
     """One value a row: the distance to the nearest of some labelled `examples`.
 
@@ -71,7 +69,6 @@ class Novelty(Scorer):
         return np.sqrt(nearest / np.maximum((rows @ self._mean_terms)[:, None] + lengths, 1e-12))
 
 
-@dataclass(frozen=True, eq=False)
 class Risk(Scorer):
     """From probabilities to each decision's expected loss, up to a constant a row.
 
@@ -85,7 +82,6 @@ class Risk(Scorer):
         return rows[:, self.listed] @ self.surcharges - rows
 
 
-@dataclass(frozen=True, eq=False)
 class DecisionRule(Scorer, stored_as="Judge"):
     """Log posterior probabilities, and the decisions that follow from them.
 

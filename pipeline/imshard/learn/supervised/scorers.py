@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,11 @@ TIE_BREAK = 1e-3
 """The nearest example's extra vote, which halves with each rank, so that a tie goes to its class."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass_transform(eq_default=False, frozen_default=True)
 class Scorer(saving.Saveable):
     """Calling one maps floating-point rows (n, width) to (n, columns): a score a class, unless it says otherwise.
 
-    A field is an array, a plain value, another scorer, or a list or dictionary of those.
+    A subclass is a frozen dataclass. Its fields are what `saving` can store.
     """
 
     kinds: ClassVar[dict[str, type["Scorer"]]] = {}
@@ -32,6 +32,7 @@ class Scorer(saving.Saveable):
 
     def __init_subclass__(cls, stored_as: str | None = None) -> None:
         """Stores know a kind by `stored_as`, or else by the class's name, and that must never change."""
+        dataclass(cls, frozen=True, eq=False)
         cls.stored_as = stored_as or cls.__name__
         Scorer.kinds[cls.stored_as] = cls
 
@@ -40,7 +41,7 @@ class Scorer(saving.Saveable):
 
     def __getstate__(self) -> dict[str, Any]:
         """What is cached stays behind."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
 
     def in_tiles(self, rows: NDArray) -> NDArray:
         """The same result, with little memory however many rows there are."""
@@ -58,7 +59,6 @@ class Scorer(saving.Saveable):
         return self.stored_as, self.__getstate__()
 
 
-@dataclass(frozen=True, eq=False)
 class Centred(Scorer):
     """Features: the rows less an origin."""
 
@@ -68,7 +68,6 @@ class Centred(Scorer):
         return rows - self.origin
 
 
-@dataclass(frozen=True, eq=False)
 class Binarised(Scorer, stored_as="Above"):
     """Features: 1 where a value exceeds the threshold, and otherwise 0."""
 
@@ -78,7 +77,6 @@ class Binarised(Scorer, stored_as="Above"):
         return (rows > self.threshold).astype(rows.dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class Kernel(Scorer):
     """Features: likeness to each of the `landmarks`. Rows and landmarks are measured from `origin`."""
 
@@ -105,7 +103,6 @@ class Kernel(Scorer):
         return products if self.kind == "linear" else (products + 1) ** self.degree
 
 
-@dataclass(frozen=True, eq=False)
 class Linear(Scorer):
     """`weights` (features, classes) and `offsets` (classes,) over the rows, or over features of them."""
 
@@ -119,7 +116,6 @@ class Linear(Scorer):
         return scores
 
 
-@dataclass(frozen=True, eq=False)
 class Quadratic(Scorer):
     """A Gaussian a class. `whiteners` is (classes, width, width), or (classes, width) for independent columns."""
 
@@ -133,7 +129,6 @@ class Quadratic(Scorer):
         return self.offsets - np.column_stack([squared_norms(whiten(rows - mean, by)) for mean, by in classes]) / 2
 
 
-@dataclass(frozen=True, eq=False)
 class OneAgainstOne(Scorer, stored_as="Duels"):
     """A support vector machine for each pair of classes. A class scores its worst margin against any other.
 
@@ -153,7 +148,6 @@ class OneAgainstOne(Scorer, stored_as="Duels"):
         return margins.min(axis=2, where=~np.eye(len(self.offsets), dtype=bool), initial=np.inf)
 
 
-@dataclass(frozen=True, eq=False)
 class Network(Scorer):
     """Linear layers with rectifiers between them."""
 
@@ -166,7 +160,6 @@ class Network(Scorer):
         return self.layers[-1](rows)
 
 
-@dataclass(frozen=True, eq=False)
 class Forest(Scorer):
     """The log share of trees that vote for each class. At a leaf, `columns` holds -1 - class."""
 
@@ -188,7 +181,6 @@ class Forest(Scorer):
         return _log_shares(votes, np.ones(votes.shape), self.classes, rows.dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class OnSphere(Scorer):
     """Features: unit rows that keep near rows near, made by looking at the data from a `height` above its origin."""
 
@@ -200,7 +192,6 @@ class OnSphere(Scorer):
         return unit_rows(lifted, dtype=rows.dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class Neighbours(Scorer):
     """The log share of the `k` nearest examples' votes. With a `bandwidth`, each is weighted by a Gaussian window."""
 
@@ -239,7 +230,6 @@ def _log_shares(votes: NDArray, weights: NDArray, classes: int, dtype: np.dtype)
     return shares.reshape(-1, classes)
 
 
-@dataclass(frozen=True, eq=False)
 class SavedEstimator(Scorer, stored_as="Saved"):
     """The log probabilities of an estimator, given its `to_arrays`. This one does load scikit-learn."""
 
@@ -254,7 +244,6 @@ class SavedEstimator(Scorer, stored_as="Saved"):
         return np.log(shares + SMOOTHING / shares.shape[1]).astype(rows.dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class Mean(Scorer):
     members: list[Scorer]
 
@@ -262,7 +251,6 @@ class Mean(Scorer):
         return np.mean([member(rows) for member in self.members], axis=0)
 
 
-@dataclass(frozen=True, eq=False)
 class Blend(Scorer):
     """The sum of the members' weighted scores; or if they `vote`, the log of their summed probabilities."""
 

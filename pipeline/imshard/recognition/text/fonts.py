@@ -20,6 +20,8 @@ from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT
 ASCII = string.digits + string.ascii_letters + string.punctuation
 SCALE = 2
 """Glyphs are drawn at this many times a strip's size."""
+ROWS, FOOT, TALL = SCALE * HEIGHT, SCALE * BASELINE, SCALE * CAPITAL
+"""A glyph's rows, the row of its baseline, and the height of a capital."""
 
 FONT_FOLDERS = (
     "/usr/share/fonts",
@@ -43,7 +45,7 @@ _LEAST_RECOGNISED, _COPY_LIKENESS = 0.8, 0.999
 
 class Glyph(NamedTuple):
     ink: NDArray[np.uint8]
-    """(SCALE * HEIGHT, width), placed as in a strip, with no blank column at either side."""
+    """(ROWS, width), placed as in a strip, with no blank column at either side."""
     before: float
     after: float
     """The room that the font leaves at each side, in pixels."""
@@ -133,7 +135,7 @@ def _draw_face(font: ImageFont.FreeTypeFont, codes: Mapping[str, str]) -> Face:
     height = -font.getbbox(codes["H"], anchor="ls")[1]
     if not 40 <= height <= 100:
         return {}
-    font = font.font_variant(size=100 * SCALE * CAPITAL / height, layout_engine=ImageFont.Layout.BASIC)
+    font = font.font_variant(size=100 * TALL / height, layout_engine=ImageFont.Layout.BASIC)
     absent = _draw_glyph(font, "\U0010fffd")
     drawn = {character: _draw_glyph(font, code) for character, code in codes.items()}
     return {
@@ -142,9 +144,9 @@ def _draw_face(font: ImageFont.FreeTypeFont, codes: Mapping[str, str]) -> Face:
 
 
 def _draw_glyph(font: ImageFont.FreeTypeFont, code: str) -> Glyph | None:
-    origin = SCALE * CAPITAL // 2
-    canvas = Image.new("L", (6 * origin, SCALE * HEIGHT))
-    ImageDraw.Draw(canvas).text((origin, SCALE * BASELINE), code, 255, font, anchor="ls")
+    origin = TALL // 2
+    canvas = Image.new("L", (6 * origin, ROWS))
+    ImageDraw.Draw(canvas).text((origin, FOOT), code, 255, font, anchor="ls")
     ink = np.asarray(canvas)
     columns = np.flatnonzero(ink.max(axis=0) > 64)
     if not len(columns):

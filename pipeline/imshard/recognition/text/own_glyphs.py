@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.recognition.text.fonts import SCALE, Glyph, wide_face
-from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT
+from imshard.recognition.text.fonts import FOOT, ROWS, SCALE, TALL, Glyph, wide_face
+from imshard.recognition.text.segments import CAPITAL
 
 _WIDEST = 1.4 * SCALE * CAPITAL
 _BEARING = 3
@@ -22,15 +22,11 @@ def inked_part(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def _as_glyph(ink: NDArray[np.uint8], model: Glyph | None) -> Glyph:
     """A picture does not say how a glyph sits in a line. It sits as `model` does, or else like a capital."""
-    rows = (
-        np.flatnonzero(model.ink.max(axis=1) > 64)
-        if model
-        else SCALE * (BASELINE - CAPITAL) + np.arange(SCALE * CAPITAL)
-    )
+    rows = np.flatnonzero(model.ink.max(axis=1) > 64) if model else np.arange(FOOT - TALL, FOOT)
     zoom = min((rows[-1] + 1 - rows[0]) / ink.shape[0], _WIDEST / ink.shape[1])
     height, width = (max(1, round(zoom * side)) for side in ink.shape)
     top = (rows[0] + rows[-1] + 1 - height) // 2
-    cell = np.zeros((SCALE * HEIGHT, width), np.uint8)
+    cell = np.zeros((ROWS, width), np.uint8)
     cell[top : top + height] = cv2.resize(ink, (width, height), interpolation=cv2.INTER_AREA)
     return Glyph(cell, _BEARING, _BEARING)
 

@@ -8,10 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.recognition.text.fonts import SCALE, Face, Glyph
-from imshard.recognition.text.segments import BASELINE, CAPITAL, HEIGHT, MARGIN, Ink, even_out
+from imshard.recognition.text.fonts import FOOT, ROWS, SCALE, TALL, Face, Glyph
+from imshard.recognition.text.segments import HEIGHT, MARGIN, Ink, even_out
 
-_ROWS, _FOOT, _TALL = SCALE * HEIGHT, SCALE * BASELINE, SCALE * CAPITAL
 _WORDS = 11
 _ALPHABETS = (
     string.ascii_lowercase + "aaeeeiilnnorrsttfh",
@@ -68,37 +67,37 @@ def _set(glyphs: list[Glyph], spaces: list[bool], random: np.random.Generator) -
     tracking, room = random.normal(0, 2), random.uniform(0.4, 1.2)
     lefts, pen = [], 3.0 * SCALE * MARGIN
     for glyph, space, slip in zip(glyphs, spaces, random.normal(0, 0.7, len(glyphs)), strict=True):
-        lefts.append(round(pen + room * glyph.before + slip + space * random.uniform(0.3, 1) * _TALL))
+        lefts.append(round(pen + room * glyph.before + slip + space * random.uniform(0.3, 1) * TALL))
         pen = lefts[-1] + glyph.ink.shape[1] + max(-3, room * glyph.after + tracking)
-    ink = np.zeros((_ROWS, round(pen) + 3 * SCALE * MARGIN), np.uint8)
+    ink = np.zeros((ROWS, round(pen) + 3 * SCALE * MARGIN), np.uint8)
     owners = np.zeros_like(ink)
     for number, (glyph, left) in enumerate(zip(glyphs, lefts, strict=True), 1):
         place = np.s_[:, left : left + glyph.ink.shape[1]]
         np.maximum(ink[place], glyph.ink, out=ink[place])
         owners[place][glyph.ink > 64] = number
     if random.random() < 0.5:
-        step, beside = int(_TALL * random.uniform(1.3, 1.7)), np.roll(ink, random.integers(50, 500), axis=1)
-        ink[: _ROWS - step] |= beside[step:]
-        ink[step:] |= beside[: _ROWS - step]
+        step, beside = int(TALL * random.uniform(1.3, 1.7)), np.roll(ink, random.integers(50, 500), axis=1)
+        ink[: ROWS - step] |= beside[step:]
+        ink[step:] |= beside[: ROWS - step]
     if random.random() < 0.1:
-        ink[_FOOT + random.integers(2, 10) :][:2, np.sin(np.arange(ink.shape[1]) / random.uniform(1, 40)) > 0] = 255
+        ink[FOOT + random.integers(2, 10) :][:2, np.sin(np.arange(ink.shape[1]) / random.uniform(1, 40)) > 0] = 255
     return ink * np.float32(1 / 255), owners
 
 
 def _bend(ink: Ink, owners: NDArray[np.uint8], random: np.random.Generator) -> tuple[Ink, NDArray[np.uint8]]:
     """Change the width, slant, x-height and proportions, and misplace the line as a reader might."""
     stretch = np.exp(random.uniform(-0.6, 0.2))
-    shape = (_ROWS, int(ink.shape[1] * stretch) // SCALE * SCALE)
-    heights = (_FOOT + random.normal(0, 1) - np.arange(_ROWS)) * np.exp(random.normal(0.01, 0.05))
-    knots = np.array([-1, 0, 0.38, 0.7, 1, 2]) * _TALL
+    shape = (ROWS, int(ink.shape[1] * stretch) // SCALE * SCALE)
+    heights = (FOOT + random.normal(0, 1) - np.arange(ROWS)) * np.exp(random.normal(0.01, 0.05))
+    knots = np.array([-1, 0, 0.38, 0.7, 1, 2]) * TALL
     heights = np.interp(heights, knots + random.normal(0, (5, 0, 1.2, 1.5, 0, 0)), knots)
     slant = random.normal(0, 0.03) - 0.15 * (random.random() < 0.05)
     wobble = random.uniform(0.3, 1.3)
     from_x = _waves(shape, 13, random) * np.float32(wobble) + np.arange(shape[1], dtype=np.float32) / np.float32(
         stretch
     )
-    from_x += (slant * (heights - _TALL / 2)).astype(np.float32)[:, None]
-    from_y = _waves(shape, 18, random) * np.float32(wobble) + (_FOOT - heights).astype(np.float32)[:, None]
+    from_x += (slant * (heights - TALL / 2)).astype(np.float32)[:, None]
+    from_y = _waves(shape, 18, random) * np.float32(wobble) + (FOOT - heights).astype(np.float32)[:, None]
     bent = cv2.remap(ink, from_x, from_y, cv2.INTER_LINEAR)
     return np.asarray(bent, np.float32), np.asarray(cv2.remap(owners, from_x, from_y, cv2.INTER_NEAREST), np.uint8)
 
@@ -112,15 +111,15 @@ def _press(ink: Ink, random: np.random.Generator) -> Ink:
         for column in random.integers(ink.shape[1], size=random.integers(ink.shape[1] // 40) * random.integers(2)):
             soft[:, column : column + 2] *= random.uniform(0, 0.6)
         for column in random.integers(ink.shape[1], size=random.integers(12)):
-            soft[random.integers(_ROWS) :, column:][: random.integers(1, 4), : random.integers(1, 4)] = 1
+            soft[random.integers(ROWS) :, column:][: random.integers(1, 4), : random.integers(1, 4)] = 1
     sharp = np.clip((soft - np.float32(level)) * np.float32(random.uniform(1.5, 5)) + 0.5, 0, 1)
     return np.asarray(np.minimum(sharp, 5 * soft), np.float32)
 
 
 def _scan(ink: Ink, random: np.random.Generator) -> Ink:
     """Sample at a resolution of 8 to 24 pixels a capital, with uneven darkness and noise, and bring to a strip's."""
-    zoom = np.exp(random.uniform(np.log(8), np.log(24))) / _TALL
-    small: NDArray = cv2.resize(ink, (round(ink.shape[1] * zoom), round(_ROWS * zoom)), interpolation=cv2.INTER_AREA)
+    zoom = np.exp(random.uniform(np.log(8), np.log(24))) / TALL
+    small: NDArray = cv2.resize(ink, (round(ink.shape[1] * zoom), round(ROWS * zoom)), interpolation=cv2.INTER_AREA)
     if random.random() < 0.6:
         small = np.clip((small - random.uniform(0, 0.25)) * random.uniform(1, 2), 0, 1)
         small *= np.clip(1 + _waves(small.shape, 8, random) * random.uniform(0, 0.3), 0.2, 1)
