@@ -20,7 +20,7 @@ from benchmarks.measure import imshard, print_table, run
 PAGE, LISTED = 1000, 500_000
 LISTERS = {
     "obstore": "import obstore; print(sum(map(len, obstore.store.from_url('s3://bucket').list('many'))))",
-    "imshard": "from imshard import remote; print(sum(1 for _ in remote.list_objects('s3://bucket/many')))",
+    "imshard": "from imshard.store import buckets; print(sum(1 for _ in buckets.list_objects('s3://bucket/many')))",
 }
 HEADERS = b'HTTP/1.1 200 OK\r\nETag: "1"\r\nLast-Modified: Thu, 01 Jan 2026 00:00:00 GMT\r\nContent-Length: %d\r\n\r\n'
 

@@ -1,4 +1,4 @@
-"""VectorIndex beside FAISS HNSW32 and LanceDB, on vectors from benchmarks.make_vectors.
+"""VectorIndex beside FAISS's stock IVF fast scan with refinement, its HNSW32, and LanceDB, on vectors from benchmarks.make_vectors.
 
     python -m benchmarks.vector_search vectors.npy vectors.queries.npy
 
@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.measure import print_table, timed
-from imshard.neighbours import VectorIndex
+from imshard.neighbours import Codec, VectorIndex
 
 K = 10
 ROUNDS = 5
@@ -77,6 +77,28 @@ def build_hnsw(judge: Judge, rival: Search) -> Entrant:
     return Entrant(name, seconds, faiss.serialize_index(index).nbytes, lambda queries: index.search(queries, K)[1])
 
 
+def build_fast_scan(judge: Judge, rival: Search) -> Entrant:
+    """As many lists and about as long a code as ours, trained on as many rows, and refined from float16 vectors."""
+    (count, width), sample = judge.vectors.shape, Codec.sample_size(len(judge.vectors))
+    lists = round(1.5 * count**0.5)
+    index = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fsr,Refine(SQfp16)")
+    scanner = faiss.downcast_index(index.base_index)
+    scanner.cp.min_points_per_centroid = 1
+    rows = np.random.default_rng(0).choice(count, sample, replace=False)
+    seconds, _ = timed(lambda: (index.train(judge.vectors[rows]), index.add(judge.vectors)))
+
+    def search(queries: NDArray, effort: int, factor: int) -> NDArray:
+        scanner.nprobe, index.k_factor = effort, factor
+        return index.search(queries, K)[1]
+
+    probes = {f: judge.least(range(8, 257, 4), partial(search, factor=f), rival, None) for f in (3, 5, 8, 12, 20)}
+    tried = {f: partial(search, effort=effort, factor=f) for f, effort in probes.items()}
+    factor = min(tried, key=lambda f: timed(partial(one_at_a_time, tried[f], judge.queries))[0])
+    tried[factor](judge.queries[:1])
+    name = f"FAISS IVF{lists},PQ{width // 2}x4fsr, nprobe {probes[factor]}, refining {factor * K}"
+    return Entrant(name, seconds, faiss.serialize_index(scanner).nbytes, lambda queries: index.search(queries, K)[1])
+
+
 def build_lancedb(judge: Judge, rival: Search, folder: str) -> Entrant:
     import lancedb
     import pyarrow as pa
@@ -128,7 +150,10 @@ def main() -> None:
     judge = Judge(np.load(arguments.vectors)[: arguments.rows], np.load(arguments.queries))
     with tempfile.TemporaryDirectory() as folder:
         ours = build_imshard(judge)
-        print_table(results(judge, [ours, build_hnsw(judge, ours.search), build_lancedb(judge, ours.search, folder)]))
+        peers = [
+            build(judge, ours.search) for build in (build_fast_scan, build_hnsw, partial(build_lancedb, folder=folder))
+        ]
+        print_table(results(judge, [ours, *peers]))
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from imshard.configure import read_layers, resolve
-from imshard.demonstration import write_samples
+from imshard.config.layers import read_layers, resolve
 from imshard.features import create_descriptor
 from imshard.recognition.text.fonts import shipped_folder
+from imshard.views.demonstration import write_samples
 from tests.portraits import eye, face, save_people
 from tests.support import cli
 

@@ -19,7 +19,7 @@ from imshard.store.files import Store
 from imshard.store.rows import gather_rows
 from imshard.store.selection import Selection
 from imshard.store.snapshots import latest_snapshot, read_manifest
-from imshard.whole_files import whole_file
+from imshard.system.whole_files import whole_file
 
 PIXELS = {"descriptors": {"pixels": {"side": 8, "colour": True}}}
 PIXEL_FLAGS = ["--set", "descriptors={pixels: {side: 8, colour: true}}"]

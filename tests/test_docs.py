@@ -14,7 +14,7 @@ import subprocess
 
 import pytest
 
-from imshard.demonstration import write_samples
+from imshard.views.demonstration import write_samples
 from tests.manual import PAGES, ROOT, check_settings, examples, run_examples
 from tests.support import COMMAND, build
 

@@ -4,18 +4,16 @@ Prefect can start it too, but only after importing the whole server into this pr
 without noticing if this process is killed.
 """
 
-import fcntl
-import gc
 import os
 import secrets
 import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
+import imshard_flows
 from imshard.errors import RunError
 
 _ONLY_RECORDING = {
@@ -26,6 +24,9 @@ _ONLY_RECORDING = {
         for service in ("SCHEDULER", "LATE_RUNS", "FOREMAN", "PAUSE_EXPIRATIONS", "CANCELLATION_CLEANUP")
     },
 }
+
+_SERVE = "import gc; gc.set_threshold(200_000, 20, 100); import imshard_flows.server_process as it; it.main()"
+"""Nearly all that the server makes while it loads lives on, so collecting garbage would only slow it."""
 
 _SCHEDULING = {
     "PREFECT_UI_API_URL": "/api",
@@ -49,9 +50,7 @@ def prefect_server(meanwhile: Callable[[], Any], *, ui_port: int | None = None) 
         # Only Prefect can say whether a profile names a server, and it is slow to load. Ours can be loading meanwhile.
         is_likely = ui_port is None and not os.environ.get("PREFECT_API_URL") and "prefect" not in sys.modules
         launched = started.enter_context(_launch(None)) if is_likely else None
-        from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
-
-        if get_current_settings().api.url:
+        if imshard_flows.connection.is_configured():
             started.close()
             yield None
             return
@@ -62,11 +61,8 @@ def prefect_server(meanwhile: Callable[[], Any], *, ui_port: int | None = None) 
         meanwhile()
         if not server.stdout.readline():
             raise RunError("Prefect's server did not start. Set PREFECT_API_URL, or pass --no-prefect.")
-        with temporary_settings({PREFECT_API_URL: f"{ours.address}/api", PREFECT_API_AUTH_STRING: ours.password}):
-            try:
-                yield ours
-            finally:
-                _flush()
+        with imshard_flows.connection.connected_to(*ours):
+            yield ours
 
 
 @contextmanager
@@ -77,7 +73,7 @@ def _launch(ui_port: int | None) -> Iterator[tuple[subprocess.Popen[bytes], Star
     with _listen(ui_port or 0) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), role],
+            [sys.executable, "-P", "-c", _SERVE, str(listener.fileno()), role],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -92,60 +88,8 @@ def _launch(ui_port: int | None) -> Iterator[tuple[subprocess.Popen[bytes], Star
             server.kill()  # Its database is SQLite, and whatever it has acknowledged is committed.
 
 
-def require_server(remedy: str) -> None:
-    """Raise a one-line error unless the server that flows would use answers, and accepts the credentials."""
-    from httpx import HTTPError
-    from prefect import get_client
-
-    with get_client(sync_client=True) as client:
-        try:
-            if problem := client.api_healthcheck():
-                raise RunError(f"Cannot reach Prefect at {client.api_url}: {problem}. {remedy}")
-            client.read_flows(limit=1)  # Anyone may ask after its health.
-        except HTTPError as error:
-            reason = str(error).splitlines()[0]
-            raise RunError(f"Prefect refused: {reason}. Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY.") from None
-
-
 def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise RunError(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another.") from None
-
-
-def _flush() -> None:
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=2)
-
-
-def _serve(descriptor: int, role: str) -> None:
-    gc.set_threshold(200_000, 20, 100)  # Nearly all that it makes while it starts lives on.
-    import uvicorn
-    from prefect.server.api.server import create_app
-    from prefect.settings import get_current_settings
-
-    if not os.read(0, 1):
-        return
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()  # Ends with the parent.
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
-    with (home / "imshard-start.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Two servers must not migrate one new database at once.
-
-        class Server(uvicorn.Server):
-            async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-                await super().startup(sockets)
-                fcntl.flock(lock, fcntl.LOCK_UN)
-                if self.started:
-                    os.write(1, b"ready\n")
-
-        app = create_app(ephemeral=role == "record", final=True)
-        Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([socket.socket(fileno=descriptor)])
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]), sys.argv[2])

@@ -6,7 +6,7 @@ from typing import Any
 from prefect import flow
 
 import imshard
-from imshard.configure import read_layers, resolve
+from imshard.config.layers import read_layers, resolve
 from imshard.errors import StoreError
 from imshard.run import maintain
 from imshard.store.maintenance import KEEP_DAYS, Checked

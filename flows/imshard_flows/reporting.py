@@ -11,6 +11,7 @@ from contextvars import copy_context
 from typing import Any
 from uuid import UUID
 
+import pyarrow.compute as pc
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 from prefect.logging.handlers import APILogHandler
@@ -90,8 +91,6 @@ def record_summary(key: str, summary: Mapping[str, Any]) -> None:
 
 def record_failures(store: str, snapshot: int) -> None:
     """A table artifact of the first files that failed, each with its reason."""
-    import pyarrow.compute as pc
-
     errors = imshard.open(store, snapshot=snapshot).errors()
     failed = errors.filter(pc.not_equal(errors["status"], "skipped"))
     rows = failed.slice(0, FAILURES_SHOWN).to_pylist()

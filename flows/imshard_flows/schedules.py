@@ -8,16 +8,21 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from zoneinfo import available_timezones
 
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.runner import Runner
 from prefect.schedules import Cron, Schedule
+from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
 
-from imshard.configure import read_layers, resolve
+from imshard.config.checking import nearest
+from imshard.config.layers import read_layers, resolve
 from imshard.errors import UsageError
 from imshard.features import create_descriptor
-from imshard.locations import absolute
-from imshard.settings import nearest
 from imshard.store.files import Store
+from imshard.store.locations import absolute
 from imshard.store.records import fingerprint
 from imshard.store.snapshots import latest_snapshot
+from imshard_flows.indexing import index_flow
 
 
 class Planned(NamedTuple):
@@ -61,13 +66,6 @@ def _parameters(settings: Mapping[str, Any], store: str, file: str | None) -> di
 
 def serve_schedule(planned: Planned, announce: Callable[[str, str | None], None]) -> None:
     """Run until interrupted, then pause the schedule. `announce` gets the deployment's name and its page."""
-    from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
-    from prefect.runner import Runner
-    from prefect.settings import get_current_settings
-    from prefect.types.entrypoint import EntrypointType
-
-    from imshard_flows.indexing import index_flow
-
     # One deployment a store, so that its limit also holds between two of these commands.
     name = f"{re.sub(r'[^A-Za-z0-9]+', '-', planned.store.rpartition('/')[2])}-{fingerprint(planned.store)[:6]}"
     deployment: Any = index_flow.to_deployment(

@@ -6,25 +6,11 @@
 Names load on first use, so importing the package costs nothing.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from imshard.environment import disable_telemetry
-from imshard.errors import ImshardError
-from imshard.lazy import on_first_use
+from imshard.system.environment import disable_telemetry
 
-if TYPE_CHECKING:
-    from imshard.api import check, gc, open, rollback
-    from imshard.collection import Collection
-    from imshard.demonstration import demo
-    from imshard.run import index, train
-    from imshard.text import read
-    from imshard.views.notebook import show
-
-__all__ = ["Collection", "ImshardError", "check", "demo", "gc", "index", "open", "read", "rollback", "show", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __version__ = "0.1.0"
-
-_MODULES = {"Collection": "collection", "demo": "demonstration", "read": "text", "show": "views.notebook"}
-_MODULES |= dict.fromkeys(("index", "train"), "run") | dict.fromkeys(("open", "check", "rollback", "gc"), "api")
-__getattr__ = on_first_use(__name__, _MODULES)
 
 disable_telemetry()

@@ -8,35 +8,35 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from imshard import classification, duplicates, search, snapshot
+from imshard.classification import predictions
+from imshard.clusters.outliers import outlier_table
+from imshard.clusters.summary import cluster_table
 from imshard.errors import UsageError
-from imshard.locations import Location
-from imshard.reader import predictions
-from imshard.reader.class_names import given_names
-from imshard.reader.clusters import cluster_table
-from imshard.reader.outliers import outlier_table
-from imshard.reader.state import State, Stored
-from imshard.reader.status import status
-from imshard.reader.tables import Images, error_table
+from imshard.recognition import identities
+from imshard.snapshot.class_names import given_names
+from imshard.snapshot.columns import Images, error_table
+from imshard.snapshot.state import State, Stored
+from imshard.snapshot.status import status
 from imshard.store.annotations import LABEL, say
 from imshard.store.files import Store
-from imshard.store.rows import THUMBNAILS, VECTORS
-from imshard.store.selection import blocks_of
+from imshard.store.locations import Location
+from imshard.store.parts import CLASSIFIER, DECISIONS, THUMBNAILS, VECTORS
 from imshard.store.snapshots import read_manifest, require_snapshot
 
 if TYPE_CHECKING:
     import dask.array
 
-    from imshard.reader.pictures import Pictures
-    from imshard.reader.queries import Embedder, ImageLike
+    from imshard.snapshot.pictures import Pictures
+    from imshard.snapshot.queries import Embedder, ImageLike
 
-_ROWS_A_CHUNK = 1 << 16
-_PREDICTED = ("id", "path", *predictions.DECISIONS.names)
+_PREDICTED = ("id", "path", *DECISIONS.names)
 
 
 class Collection:
     """One snapshot of a store: the newest when it was opened, unless a number is given. Later runs never disturb it.
 
-    Each method loads only the libraries that it needs, since commands start in a new process.
+    Methods go through the edges of packages, so that a command loads only the libraries that it needs.
     """
 
     def __init__(self, store: Location, *, snapshot: int | None = None, config: Location | None = None) -> None:
@@ -66,10 +66,8 @@ class Collection:
         `image` is a path, URL or folder, a file's bytes, a Pillow image, an array of pixels, a 1-D vector, a stored
         image's id, or a list of those. The options are those of `search_batches`.
         """
-        from imshard.reader.search import RESULTS
-
         tables = list(self.search_batches(image, k, **options))
-        return pa.concat_tables(tables) if tables else RESULTS.empty_table()
+        return pa.concat_tables(tables) if tables else search.ranking.RESULTS.empty_table()
 
     def search_batches(
         self,
@@ -93,22 +91,18 @@ class Collection:
         (x, y, width, height) in the query's pixels, and adds a column `box` for the images that hold it.
         `false_match_rate` sets the threshold in a store of irises or faces.
         """
-        from imshard.reader.search import Search
-
-        search = Search(
+        asked = search.ranking.Search(
             self._state, self._embedder, k, exact, rerank, self._allowed(where) if where else None, false_match_rate
         )
         queries, marked = self._embedder.queries(image), len(like) or len(unlike)
         if region is None and not marked:
-            return search.answer(queries)
-        from imshard.reader.refinement import search_region, search_with_feedback
-
+            return asked.answer(queries)
         if region is None:
             given: list[Any] = list(queries) or [None]
-            return (search_with_feedback(search, each, like, unlike, feedback) for each in given)
+            return (search.refinement.search_with_feedback(asked, each, like, unlike, feedback) for each in given)
         if marked:
             raise UsageError("A region cannot be combined with liked or unliked images.")
-        return (search_region(search, each, region) for each in queries)
+        return (search.refinement.search_region(asked, each, region) for each in queries)
 
     def images(self, *, where: str | None = None) -> pa.Table:
         """One row for each indexed image: id, path, size, label, cluster, quality, and the user's own columns."""
@@ -116,14 +110,7 @@ class Collection:
 
     def vectors(self) -> "dask.array.Array":
         """(images, dimensions) float32 unit vectors, in the order of `images()`."""
-        import dask.array as da
-        from dask import delayed
-
-        state = self._state
-        state.require_part(VECTORS)
-        blocks = blocks_of(state.store, state.segments, [VECTORS], state.places, _ROWS_A_CHUNK)
-        chunks = [da.from_delayed(delayed(block.__call__)(), (len(block), block.width), "float16") for block in blocks]
-        return da.concatenate(chunks).astype("float32")
+        return snapshot.vectors.lazy_rows(self._state, VECTORS)
 
     def thumbnail(self, image: Stored) -> bytes:
         """A small JPEG of a stored image."""
@@ -144,16 +131,12 @@ class Collection:
         `similar` also groups neighbours of at least that cosine. `across` is a SQL condition, such as one that picks
         a test set: only groups with images on both sides of it are given.
         """
-        from imshard.reader.duplicates import crossing, duplicate_table
-
-        groups = duplicate_table(self._state, similar)
-        return crossing(groups, self._where(across, ["id"])["id"]) if across else groups
+        groups = duplicates.stored.duplicate_table(self._state, similar)
+        return duplicates.stored.crossing(groups, self._where(across, ["id"])["id"]) if across else groups
 
     def mark_distinct(self, image: Stored, *others: Stored) -> None:
         """Remember that `image` is not a duplicate of any of the others."""
-        from imshard.reader.duplicates import mark_distinct
-
-        mark_distinct(self._state, self._state.require_all([image, *others]))
+        duplicates.stored.mark_distinct(self._state, self._state.require_all([image, *others]))
         self._forget_annotations()
 
     def label(self, labels: Mapping[Stored, str | None]) -> None:
@@ -173,9 +156,9 @@ class Collection:
 
         `classifier` is what the method of that name gives.
         """
-        from imshard.reader.evaluation import evaluate
-
-        report = evaluate(self._state, self._embedder, self._images.table(["label", "cluster"]), k=k, queries=queries)
+        report = search.evaluation.evaluate(
+            self._state, self._embedder, self._images.table(["label", "cluster"]), k=k, queries=queries
+        )
         return report | {"classifier": self.classifier()}
 
     def predict(self, images: "ImageLike | Sequence[ImageLike]" = None, *, where: str | None = None) -> pa.Table:
@@ -191,16 +174,14 @@ class Collection:
 
     def predict_batches(self, images: "ImageLike | Sequence[ImageLike]") -> Iterator[pa.Table]:
         """`predict` a few images at a time."""
-        from imshard.reader.labelling import label_images
-
-        return label_images(self._state, self._embedder, images)
+        return classification.new_images.label_images(self._state, self._embedder, images)
 
     def classifier(self) -> dict[str, Any] | None:
         """How the classifier did on held-out images, or None if there is none.
 
         The keys include `accuracy`, `classes`, `per_class`, `mistakes`, `confusion`, `calibration` and `members`.
         """
-        trained = predictions.CLASSIFIER in self._state.manifest.models
+        trained = CLASSIFIER in self._state.manifest.models
         return predictions.StoredClassifier.of(self._state).report() if trained else None
 
     def to_label(self, count: int = 50) -> pa.Table:
@@ -213,9 +194,7 @@ class Collection:
 
     def match(self, first: "ImageLike", second: "ImageLike", **options: Any) -> dict[str, Any]:
         """Whether two images show one identity: `match`, `distance` and `threshold`."""
-        from imshard.reader.identities import match
-
-        return match(self._state, self._embedder, first, second, **options)
+        return identities.verification.match(self._state, self._embedder, first, second, **options)
 
     def status(self) -> dict[str, Any]:
         """Counts, size, sources, models, measured recall and recent history."""
@@ -223,30 +202,22 @@ class Collection:
 
     def export(self, file: str | os.PathLike[str], *, vectors: bool = False, where: str | None = None) -> int:
         """Write `images()` to a .parquet or .csv file, and return the number of rows. It never replaces an input."""
-        from imshard.reader.export import export
-
         images = self._where(where, self._images.names)
-        export(self._state, images, file, vectors=vectors, config=self._config)
+        snapshot.export.export(self._state, images, file, vectors=vectors, config=self._config)
         return len(images)
 
     @cached_property
     def _pictures(self) -> "Pictures":
-        from imshard.reader.pictures import Pictures
-
-        return Pictures(self._state)
+        return snapshot.pictures.Pictures(self._state)
 
     @cached_property
     def _embedder(self) -> "Embedder":
-        from imshard.reader.queries import Embedder
-
-        return Embedder(self._state)
+        return snapshot.queries.Embedder(self._state)
 
     def _where(self, condition: str | None, columns: Sequence[str]) -> pa.Table:
         if not condition:
             return self._images.table(columns)
-        from imshard.reader.conditions import places_where
-
-        passing = np.isin(self._state.places, places_where(self._images, condition))
+        passing = np.isin(self._state.places, snapshot.conditions.places_where(self._images, condition))
         return self._images.table(columns).filter(passing)
 
     def _forget_annotations(self) -> None:
@@ -254,6 +225,4 @@ class Collection:
         self._allowed.cache_clear()
 
     def _restrict(self, condition: str) -> list[Any]:
-        from imshard.reader.conditions import places_where
-
-        return self._state.index.restrict(places_where(self._images, condition))
+        return self._state.index.restrict(snapshot.conditions.places_where(self._images, condition))

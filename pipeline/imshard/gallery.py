@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from imshard.collection import Collection
 from imshard.errors import ImshardError, UsageError
-from imshard.locations import Location
-from imshard.reader.catalogue import Catalogue, Filter
-from imshard.reader.outputs import output_location, write_output
-from imshard.reader.pictures import thumbnail_of_file
-from imshard.reader.state import Stored
-from imshard.reader.status import HISTORY
+from imshard.search.browsing import Catalogue, Filter
+from imshard.snapshot.outputs import output_location, write_output
+from imshard.snapshot.pictures import thumbnail_of_file
+from imshard.snapshot.state import Stored
+from imshard.snapshot.status import HISTORY
 from imshard.store.annotations import list_entries
-from imshard.store.rows import CLUSTERS, THUMBNAILS
+from imshard.store.locations import Location
+from imshard.store.parts import CLUSTERS, PROJECTION
 from imshard.store.snapshots import latest_snapshot, read_snapshot
 
 __all__ = ["Filter", "Gallery", "Page", "thumbnail_of_file"]
@@ -72,7 +72,7 @@ class Gallery(Collection):
     @property
     def has_pictures(self) -> bool:
         """False for a store of given vectors, and for an empty one."""
-        return any(THUMBNAILS in segment.tables for segment in self._state.segments)
+        return bool(len(self)) and self._state.manifest.kind.has_pictures
 
     def write(self, file: Location, make: Callable[[], bytes]) -> int:
         """Write what `make` gives, unless the file is one that imshard reads. Gives its size."""
@@ -159,7 +159,7 @@ class Gallery(Collection):
 
     def explained_variance(self) -> NDArray[np.float32]:
         """The share of the features' variance along each of the projection's axes."""
-        arrays = self._state.model("projection").arrays
+        arrays = self._state.model(PROJECTION).arrays
         if "explained" not in arrays:
             raise UsageError("This store's vectors are not projected. `imshard index FOLDER` fits PCA to pictures.")
         return self._state.store.read_array(arrays["explained"])

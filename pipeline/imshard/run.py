@@ -7,26 +7,27 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from imshard import learn
+from imshard.classification.label_files import read_labels
 from imshard.config import BuildSettings, Config
-from imshard.configure import Layer, read_layers, resolve
+from imshard.config.layers import Layer, read_layers, resolve
+from imshard.execution.job import Draft, Job, Request
 from imshard.execution.progress import Progress, no_progress
 from imshard.execution.workers import Workers
 from imshard.features import create_descriptor
-from imshard.locations import Location
 from imshard.stages import classify
 from imshard.stages.cluster import cluster
-from imshard.stages.compaction import merge_small
-from imshard.stages.estimate import estimate
+from imshard.stages.compact import merge_small
+from imshard.stages.dry_run import estimate
 from imshard.stages.extract import extract
 from imshard.stages.index import index as build_index
-from imshard.stages.job import Draft, Job, Request
-from imshard.stages.label_files import read_labels
 from imshard.stages.link import link
 from imshard.stages.project import project
 from imshard.stages.publish import Overtaken, publish
 from imshard.stages.scan import scan
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
+from imshard.store.locations import Location
 from imshard.store.records import Manifest, Snapshot, Summary
 from imshard.store.snapshots import latest_snapshot, read_manifest, require_snapshot
 
@@ -106,8 +107,7 @@ def train(
     base = require_snapshot(files)
     resolved = _as_built(_checked([*layers, {"classifier.enabled": True}], base), base, "classifier", "folder_labels")
     # A projection that learns from labels changes with them, and so does all that is built on it.
-    taught = resolved.projection.supervised or resolved.projection.select == "fisher"
-    stages = (*(_FROM_FEATURES if taught else ()), classify.train, publish)
+    stages = (*(_FROM_FEATURES if resolved.projection.learns_from_labels else ()), classify.train, publish)
     draft = _run(stages, resolved, Request("train"), files, base, client, progress, wrap, started)
     return draft.report | {"snapshot": draft.summary.snapshot, "seconds": draft.summary.seconds}
 
@@ -177,9 +177,9 @@ def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
     for name, options in (*config.descriptors.items(), *config.teacher.items()):
         create_descriptor(name, options)
     if config.classifier.members or config.classifier.options:
-        from imshard.learn.supervised.members import create_members
-
-        create_members({name: {} for name in config.classifier.members or ()} | (config.classifier.options or {}), 0)
+        learn.create_members(
+            {name: {} for name in config.classifier.members or ()} | (config.classifier.options or {}), 0
+        )
     if config.label_file:
         read_labels(config.label_file, config.limits.retries)
     return config

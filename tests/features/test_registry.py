@@ -56,7 +56,7 @@ def test_a_wrong_name_or_option_is_refused_with_its_cause(name, options, message
 
 @pytest.mark.parametrize("profile", ["classic", "textures", "shapes", "glyphs"])
 def test_a_classical_profile_needs_no_model_and_stays_narrow(profile):
-    chosen = yaml.safe_load((files("imshard") / "profiles" / f"{profile}.yaml").read_text())["descriptors"]
+    chosen = yaml.safe_load((files("imshard.config") / "profiles" / f"{profile}.yaml").read_text())["descriptors"]
     assert set(chosen) <= set(CLASSICAL)
     picture = Picture(Image.effect_mandelbrot((60, 40), (-2, -1, 1, 1), 50))
     descriptors = [create_descriptor(name, options) for name, options in chosen.items()]

@@ -15,7 +15,8 @@ from prefect.states import Cancelling
 
 import imshard
 from imshard.errors import RunError, UsageError
-from imshard_flows.embedded import prefect_server, require_server
+from imshard_flows.connection import require_server
+from imshard_flows.embedded import prefect_server
 from imshard_flows.schedules import plan_schedule
 from tests.conftest import free_port
 from tests.support import COMMAND, PIXEL_FLAGS, all_gone, assert_each_finds_itself, cli, fill, wait_until

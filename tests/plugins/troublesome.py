@@ -38,4 +38,6 @@ def compare_but_crash_on_2(beat, positions, members, pairs, limits):
         if not reading and members["path"][pairs[in_hand.start][0]].as_py().rpartition("/")[2].startswith("2."):
             os.kill(os.getpid(), signal.SIGSEGV)
 
-    return import_module("imshard.stages.comparing").compare_pairs(crashing, positions, members, pairs, limits)
+    return import_module("imshard.duplicates.file_comparison").compare_pairs(
+        crashing, positions, members, pairs, limits
+    )

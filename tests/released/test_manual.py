@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 import yaml
 
-from imshard.configure import read_layers, resolve
+from imshard.config.layers import read_layers, resolve
 from tests.manual import PAGES, check_settings, examples, pages_in, run_examples
 
 

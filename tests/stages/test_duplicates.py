@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import imshard
 from imshard.errors import UsageError
-from imshard.reader.graph import read_graph
+from imshard.snapshot.graph import read_graph
 from tests.support import build, encoded, fill, write
 
 NAMES = ["astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png", "ihc.png", "rocket.jpg", "brick.png"]

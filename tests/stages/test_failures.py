@@ -24,7 +24,7 @@ import imshard.stages.cluster as stage
 from imshard.errors import RunError, StoreError
 from imshard.execution.progress import no_progress
 from imshard.run import maintain
-from imshard.stages import confirming
+from imshard.stages.link import confirming
 from tests.support import (
     COMMAND,
     PIXEL_FLAGS,

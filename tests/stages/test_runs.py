@@ -9,7 +9,7 @@ from PIL import Image
 
 import imshard
 from imshard.errors import RunError, UsageError
-from imshard.stages.compaction import SMALL_SEGMENTS
+from imshard.stages.compact import SMALL_SEGMENTS
 from tests.support import (
     PIXELS,
     after_scan,

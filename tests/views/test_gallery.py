@@ -8,7 +8,7 @@ from PIL import Image
 
 from imshard.errors import ImageError, StoreError
 from imshard.gallery import Filter, Gallery
-from imshard.reader import catalogue
+from imshard.search import browsing
 from tests.support import build, manifest_of, write
 
 
@@ -63,7 +63,7 @@ def test_a_filter_picks_what_a_loop_would(gallery, labels, clusters, least, most
 
 @pytest.mark.parametrize("limit", [2, 32])
 def test_the_mosaic_covers_every_image_once(album, monkeypatch, limit):
-    monkeypatch.setattr(catalogue, "MOSAIC_SIDE", limit)
+    monkeypatch.setattr(browsing, "MOSAIC_SIDE", limit)
     gallery = Gallery(album.store)
     side, cells = gallery.mosaic()
     assert side <= limit and sum(cells["count"].to_pylist()) == album.count

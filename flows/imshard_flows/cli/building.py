@@ -1,17 +1,15 @@
 """Commands that build a store."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
 import imshard
-from imshard_flows.cli.launching import run_flow
+from imshard_flows import cli
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
 from imshard_flows.cli.output import print_record, print_tables
-
-if TYPE_CHECKING:
-    from imshard.store.records import Summary
+from imshard_flows.cli.progress import show_progress
 
 Profile = Annotated[
     str | None,
@@ -93,16 +91,12 @@ def demo(
     echo(f"\nOpen {shown.report}, or try: imshard serve --store {shlex.quote(shown.store)}", err=True)
 
 
-def _directly(sources: list[str] | None, **options: Any) -> "Summary":
-    from imshard_flows.cli.progress import show_progress
-
+def _directly(sources: list[str] | None, **options: Any) -> "imshard.Summary":
     return imshard.index(sources, progress=show_progress, **options)
 
 
-def _as_flow(sources: list[str] | None, **options: Any) -> "Summary":
-    from imshard.store.records import Summary
-
-    return Summary.model_validate(run_flow("index_flow", sources=sources or None, **options))
+def _as_flow(sources: list[str] | None, **options: Any) -> "imshard.Summary":
+    return imshard.Summary.model_validate(cli.launching.run_flow("index_flow", sources=sources or None, **options))
 
 
 COMMANDS = (index, demo)

@@ -6,10 +6,11 @@ from typer import Argument, Option, echo
 
 import imshard
 from imshard.errors import UsageError
+from imshard_flows import cli
 from imshard_flows.cli.building import Labels, NoPrefect, Scheduler, Workers
-from imshard_flows.cli.launching import run_flow
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, Where, settings_from
 from imshard_flows.cli.output import print_record, print_tables
+from imshard_flows.cli.progress import show_progress
 from imshard_flows.cli.reading import open_collection
 from imshard_flows.cli.scores import print_classifier
 
@@ -28,11 +29,9 @@ def train(
     flags = {"store": store, "labels": labels, "workers": workers, "scheduler": scheduler}
     options: dict[str, Any] = {"settings": settings_from(assignments, **flags), "config": config}
     if no_prefect:
-        from imshard_flows.cli.progress import show_progress
-
         report = imshard.train(progress=show_progress, **options)
     else:
-        report = run_flow("train_flow", **options)
+        report = cli.launching.run_flow("train_flow", **options)
     if as_json:
         print_record(report, as_json)
     else:

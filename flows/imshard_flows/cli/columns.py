@@ -1,8 +1,9 @@
 """Lay out a table as lines of text a column at a time, so that a million rows need no million Python calls."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -65,3 +66,7 @@ def _each(values: Sequence[Any], text_of: Callable[[Any], str]) -> pa.Array:
 
 def _joined(lines: pa.Array) -> str:
     return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()) + "\n"
+
+
+def table_of(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    return pa.table({name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))})

@@ -6,7 +6,7 @@ from typer import Argument, Option, echo
 
 import imshard
 from imshard.errors import StoreError
-from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, store_location
+from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store
 from imshard_flows.cli.output import print_record
 
 
@@ -18,7 +18,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Verify the checksum of every stored file."""
-    report = imshard.check(store_location(store, config, assignments), repair=repair)
+    report = imshard.check(imshard.api.store_location(store, config, assignments), repair=repair)
     print_record(report._asdict(), as_json)
     if report.repaired:
         echo("The damaged parts were dropped. Run `imshard index` to make them again.", err=True)
@@ -37,7 +37,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Return to an earlier snapshot, by publishing its state as a new one."""
-    summary = imshard.rollback(store_location(store, config, assignments), snapshot)
+    summary = imshard.rollback(imshard.api.store_location(store, config, assignments), snapshot)
     print_record(summary.model_dump(include={"snapshot", "listed", "indexed", "failed", "skipped"}), as_json)
 
 
@@ -51,7 +51,9 @@ def gc(
 ) -> None:
     """Delete the files that no recent snapshot or running writer uses."""
     kept = {} if keep_days is None else {"keep_days": keep_days}
-    print_record(imshard.gc(store_location(store, config, assignments), dry_run=dry_run, **kept)._asdict(), as_json)
+    print_record(
+        imshard.gc(imshard.api.store_location(store, config, assignments), dry_run=dry_run, **kept)._asdict(), as_json
+    )
 
 
 COMMANDS = (check, rollback, gc)

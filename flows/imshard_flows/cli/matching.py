@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import imshard
+from imshard.recognition import identities
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
 from imshard_flows.cli.output import print_record
 
@@ -22,11 +24,12 @@ def match(
     as_json: Json = False,
 ) -> None:
     """Say whether two images show the same iris or the same face."""
-    from imshard.configure import read_layers, resolve
-    from imshard.reader.identities import match_by_settings
-
-    settings = resolve(read_layers(settings_from(assignments, store=store, profile=profile), config))
-    print_record(match_by_settings(settings, first, second, false_match_rate=false_match_rate), as_json)
+    settings = imshard.config.resolve(
+        imshard.config.read_layers(settings_from(assignments, store=store, profile=profile), config)
+    )
+    print_record(
+        identities.verification.match_by_settings(settings, first, second, false_match_rate=false_match_rate), as_json
+    )
 
 
 COMMANDS = (match,)

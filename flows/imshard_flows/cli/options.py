@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import imshard
+
 Store = Annotated[str | None, Option(metavar="PLACE", help="A folder or an s3:// URL.  [default: ./imshard-store]")]
 ConfigFile = Annotated[str | None, Option("--config", metavar="FILE", help="Settings.  [default: ./config.yaml]")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set any key of config.yaml.")]
@@ -14,14 +16,5 @@ Where = Annotated[str | None, Option(metavar="SQL", help='Only images for which 
 
 def settings_from(assignments: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
     """`--set` values, with the flags that were given laid over them."""
-    from imshard.configure import parse_assignments
-
-    return parse_assignments(assignments or ()) | {key: value for key, value in flags.items() if value is not None}
-
-
-def store_location(store: str | None, config: str | None, assignments: Sequence[str] | None) -> str:
-    if store and not config and not assignments:  # No other setting matters to a reader, and loading them takes time.
-        return store
-    from imshard.configure import read_layers, resolve
-
-    return resolve(read_layers(settings_from(assignments, store=store), config)).store
+    given = {key: value for key, value in flags.items() if value is not None}
+    return imshard.config.parse_assignments(assignments or ()) | given

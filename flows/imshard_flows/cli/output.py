@@ -7,7 +7,10 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from imshard.locations import to_native
+from rich.filesize import decimal
+
+from imshard.store.locations import to_native
+from imshard_flows import cli
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,17 +22,15 @@ _PATHS = ("path", "query", "typical")
 
 def print_tables(tables: "Iterable[pa.Table]", as_json: bool, *, hide: Sequence[str] = (), empty: str = "") -> None:
     """`hide` names columns that only JSON shows. `empty` goes to standard error if there are no rows."""
-    from imshard_flows.cli import columns
-
     printed = False
     for table in tables:
         for start in range(0, len(table), _ROWS_AT_ONCE):
             rows = table.slice(start, _ROWS_AT_ONCE)
             if as_json:
-                sys.stdout.write(columns.json_lines(rows, lambda name, value: json.dumps(_json_value(name, value))))
+                sys.stdout.write(cli.columns.json_lines(rows, lambda name, value: json.dumps(_json_value(name, value))))
             else:
                 shown = [name for name in rows.column_names if name not in hide]
-                sys.stdout.write(columns.aligned_lines(rows.select(shown), _cell, header=not printed))
+                sys.stdout.write(cli.columns.aligned_lines(rows.select(shown), _cell, header=not printed))
             printed = True
     if empty and not printed:
         sys.stderr.write(f"{empty}\n")
@@ -47,12 +48,7 @@ def print_record(record: Mapping[str, Any], as_json: bool) -> None:
 
 def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
     """A few records, whose keys may differ, as a table."""
-    import pyarrow as pa
-
-    from imshard_flows.cli import columns
-
-    names = dict.fromkeys(name for row in rows for name in row)
-    sys.stdout.write(columns.aligned_lines(pa.table({name: [row.get(name) for row in rows] for name in names}), _cell))
+    sys.stdout.write(cli.columns.aligned_lines(cli.columns.table_of(rows), _cell))
 
 
 def _cell(name: str, value: Any) -> str:
@@ -61,7 +57,7 @@ def _cell(name: str, value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if "seconds" in name else f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
     if isinstance(value, int):
-        return _size(value) if name.endswith("bytes") else str(value) if name == "id" else f"{value:,}"
+        return decimal(value) if name.endswith("bytes") else str(value) if name == "id" else f"{value:,}"
     if isinstance(value, Mapping):
         return ", ".join(
             f"{key} ({_cell(key, each)})" if isinstance(each, Mapping) else f"{key} {_cell(key, each)}"
@@ -70,12 +66,6 @@ def _cell(name: str, value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(_cell(name, each) for each in value)
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))  # A file's name must not drive the terminal.
-
-
-def _size(count: int) -> str:
-    from rich.filesize import decimal
-
-    return decimal(count)
 
 
 def _json_value(name: str, value: Any) -> Any:

@@ -1,23 +1,19 @@
 """Commands that only read. They start neither Prefect nor Dask."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
+import imshard
 from imshard.errors import UsageError
-from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, Where, store_location
+from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, Where
 from imshard_flows.cli.output import print_record, print_rows, print_tables
 from imshard_flows.cli.scores import print_classifier
 
-if TYPE_CHECKING:
-    from imshard.collection import Collection
 
-
-def open_collection(store: str | None, config: str | None, assignments: list[str] | None) -> "Collection":
-    from imshard.collection import Collection
-
-    return Collection(store_location(store, config, assignments), config=config)
+def open_collection(store: str | None, config: str | None, assignments: list[str] | None) -> "imshard.Collection":
+    return imshard.Collection(imshard.api.store_location(store, config, assignments), config=config)
 
 
 def search(

@@ -1,10 +1,10 @@
 """The command that keeps a store up to date on a schedule."""
 
-from importlib import import_module
 from typing import Annotated
 
 from typer import Argument, Option, echo
 
+import imshard_flows
 from imshard_flows.cli.building import Profile, Workers
 from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
 from imshard_flows.cli.output import print_record
@@ -25,13 +25,12 @@ def schedule(
     as_json: Json = False,
 ) -> None:
     """Run `index` on a schedule, until stopped. Runs never overlap."""
-    from imshard_flows.embedded import prefect_server, require_server
-    from imshard_flows.schedules import plan_schedule, serve_schedule
-
     flags = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
-    planned = plan_schedule(cron, timezone, settings_from(assignments, sources=sources or None, **flags), config)
-    with prefect_server(lambda: import_module("imshard_flows.indexing"), ui_port=port) as started:
-        require_server("Start it, or unset PREFECT_API_URL to have one started.")
+    planned = imshard_flows.schedules.plan_schedule(
+        cron, timezone, settings_from(assignments, sources=sources or None, **flags), config
+    )
+    with imshard_flows.embedded.prefect_server(lambda: imshard_flows.index_flow, ui_port=port) as started:
+        imshard_flows.connection.require_server("Start it, or unset PREFECT_API_URL to have one started.")
 
         def announce(deployment: str, configured_ui: str | None) -> None:
             shown = {"deployment": deployment, "store": planned.store, "cron": cron, "timezone": timezone}
@@ -40,7 +39,7 @@ def schedule(
             if started:
                 echo(f"Sign in to the UI with {started.password}", err=True)
 
-        serve_schedule(planned, announce)
+        imshard_flows.schedules.serve_schedule(planned, announce)
 
 
 COMMANDS = (schedule,)

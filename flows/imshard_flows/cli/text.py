@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from imshard.recognition import text
 from imshard_flows.cli.options import Json
 from imshard_flows.cli.output import print_tables
 
@@ -15,10 +16,10 @@ def read(
     as_json: Json = False,
 ) -> None:
     """Read printed text, line by line."""
-    from imshard.text import read_batches
-
     alone = len(pages) == 1 and os.path.isfile(pages[0])
-    print_tables(read_batches(pages, store=store), as_json, hide=["path"] if alone else [], empty="No text was found.")
+    print_tables(
+        text.read_batches(pages, store=store), as_json, hide=["path"] if alone else [], empty="No text was found."
+    )
 
 
 COMMANDS = (read,)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, store_location
+import imshard
+from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store
 from imshard_flows.cli.output import print_record
 
 
@@ -19,11 +20,10 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one HTML file that shows the collection and needs no network."""
-    from imshard.gallery import Gallery
-    from imshard.views.report import write_report
-
-    gallery = Gallery(store_location(store, config, assignments), config=config)
-    print_record({"file": file, "snapshot": gallery.snapshot, "bytes": write_report(gallery, file)}, as_json)
+    gallery = imshard.Gallery(imshard.api.store_location(store, config, assignments), config=config)
+    print_record(
+        {"file": file, "snapshot": gallery.snapshot, "bytes": imshard.views.report.write_report(gallery, file)}, as_json
+    )
 
 
 def serve(
@@ -39,8 +39,6 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Search, browse and label the collection on a local web page."""
-    from imshard.views import server
-
     secret = token_file.read_text(errors="replace").strip() if token_file else token
 
     def announce(address: str) -> None:
@@ -49,7 +47,9 @@ def serve(
         echo(f"Open {address}{'?token=TOKEN' if secret else ''} in a browser. Ctrl-C stops the server.", err=True)
 
     with suppress(KeyboardInterrupt):
-        server.serve(store_location(store, config, assignments), host=host, port=port, token=secret, ready=announce)
+        imshard.views.server.serve(
+            imshard.api.store_location(store, config, assignments), host=host, port=port, token=secret, ready=announce
+        )
 
 
 COMMANDS = (report, serve)

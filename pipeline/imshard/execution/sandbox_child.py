@@ -8,7 +8,6 @@ import warnings
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 
-from imshard.environment import load_arrow_alone
 from imshard.errors import ImshardError
 from imshard.execution.sandbox import Beat, Pulse
 
@@ -39,6 +38,5 @@ def _die_with_parent() -> None:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about metadata, and name no file.
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    load_arrow_alone()
     serve(Connection(int(sys.argv[1])), Pulse(int(sys.argv[2])).beat)
     os._exit(0)

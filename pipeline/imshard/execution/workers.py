@@ -4,6 +4,7 @@ import logging
 import secrets
 import threading
 import time
+from asyncio import to_thread
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
@@ -14,11 +15,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from imshard import __version__
-from imshard.config.cluster import ClusterAccess
+from imshard import __version__, execution
+from imshard.config.dask import ClusterAccess
 from imshard.errors import ImshardError, RunError
 from imshard.execution.sandbox import call_sandboxed, close_sandboxes
-from imshard.waiting import RECOUNT_SECONDS, await_workers, explained, gather, patient_for
+from imshard.system.dask_waits import RECOUNT_SECONDS, await_workers, explained, gather, patient_for
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -58,16 +59,14 @@ class Workers:
 
     @cached_property
     def client(self) -> "Client":
-        from imshard.execution import clusters
-
         # Local tasks already have a thread a core, and sums on one thread round the same way on any machine.
         self._started.enter_context(threadpool_limits(1))
         if not self.remote:
-            return clusters.start_local(self._started, self.threads)
+            return execution.clusters.start_local(self._started, self.threads)
         if isinstance(self._scheduler, str):
-            client = clusters.connect(self._started, self._scheduler, self._access)
+            client = execution.clusters.connect(self._started, self._scheduler, self._access)
         else:
-            client = self._scheduler or clusters.start_cluster(self._started, self._access)
+            client = self._scheduler or execution.clusters.start_cluster(self._started, self._access)
         self._started.enter_context(patient_for(client, self._access.wait_seconds))
         with explained():
             await_workers(client)
@@ -209,8 +208,6 @@ def _of_present(answers: Mapping[str, object]) -> dict[str, object]:
 
 
 async def _problem_with(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str | None:
-    from asyncio import to_thread
-
     result = await to_thread(_guarded, function, arguments)  # The worker's own loop must go on sending heartbeats.
     return str(result) if isinstance(result, ImshardError) else None
 

@@ -5,12 +5,12 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
 
+from imshard.config.checking import build_record, nearest
 from imshard.errors import UsageError
 from imshard.features.base import Descriptor, View
 from imshard.features.classical import CLASSICAL
 from imshard.features.identities import IDENTITIES
 from imshard.features.neural import NEURAL
-from imshard.settings import build_record, nearest
 from imshard.store.records import fingerprint
 
 __all__ = ["Descriptor", "View", "create_descriptor", "descriptor_names", "features_key"]

@@ -1,1 +1,1 @@
-"""Finding images in sources, reading their bytes, and decoding them."""
+"""Decoding: from a file's bytes to upright pixels."""

@@ -13,7 +13,7 @@ import imshard.learn
 from imshard.errors import UsageError
 from imshard.learn import saving
 from imshard.learn.blocks import RowBlocks, as_blocks, as_dask, is_lazy, map_rows
-from imshard.learn.settings import Rule
+from imshard.learn.parameters import Rule
 from imshard.learn.spans import checked_floats
 from imshard.learn.supervised.scorers import Scorer
 

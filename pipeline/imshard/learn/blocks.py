@@ -15,11 +15,11 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from imshard.blas import blas_threads, one_blas_thread
 from imshard.errors import UsageError
 from imshard.learn.runners import ClusterRunner, GraphRunner, Pass, ThreadRunner, compute_blocks
 from imshard.learn.spans import Block, Loader, as_floats, block_length, checked_floats, join_spans, working_dtype
-from imshard.waiting import await_workers, gather
+from imshard.system.blas import blas_threads, one_blas_thread
+from imshard.system.dask_waits import await_workers, gather
 
 if TYPE_CHECKING:
     from dask.array import Array

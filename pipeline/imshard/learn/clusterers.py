@@ -15,7 +15,7 @@ from imshard.learn.assign import distances_to, nearest_labels, squared_distances
 from imshard.learn.base import Estimator
 from imshard.learn.blocks import kept, map_rows
 from imshard.learn.lloyd import TOLERANCE, fit_centres, starting_centres
-from imshard.learn.settings import ARRAY, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
+from imshard.learn.parameters import ARRAY, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
 from imshard.neighbours.rows import unit_rows
 
 # With scikit-learn already loaded, the kernels' start-up matters less than it does to `fit_centres` alone.

@@ -13,7 +13,7 @@ from imshard.learn.base import Estimator, apply_to_rows
 from imshard.learn.blocks import kept, sample_rows
 from imshard.learn.gaussians import Density, Mixture, fit_mixture, mixture_of_clusters
 from imshard.learn.lloyd import fit_centres
-from imshard.learn.settings import ARRAY, Count, NotNegative, Share, either, one_of, with_settings
+from imshard.learn.parameters import ARRAY, Count, NotNegative, Share, either, one_of, with_settings
 
 START_ITERATIONS = 10
 OUTLIER_COMPONENTS = 32

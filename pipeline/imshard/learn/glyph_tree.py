@@ -15,7 +15,7 @@ from imshard.errors import UsageError
 from imshard.learn import glyph_tree_kernels as kernels
 from imshard.learn.base import Estimator
 from imshard.learn.blocks import RowBlocks, map_rows
-from imshard.learn.settings import Count, Share, one_of, with_settings
+from imshard.learn.parameters import Count, Share, one_of, with_settings
 from imshard.learn.spans import checked_floats
 
 _FEW_ROWS = 16

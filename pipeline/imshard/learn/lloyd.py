@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard import learn
 from imshard.errors import UsageError
 from imshard.learn.assign import distances_to, nearest_labels, sum_by_label
 from imshard.learn.blocks import RowBlocks, as_blocks, kept, map_reduce, mapped, sample_rows
@@ -98,9 +99,7 @@ def fit_centres(
             search = PlainSearch(centres)
         else:
             if len(blocks) * blocks.width * (k + 100) >= pruning_work:
-                from imshard.learn import pruning
-
-                search = pruning.PrunedSearch(centres, pruning.choose_space(sample, centres))
+                search = learn.pruning.PrunedSearch(centres, learn.pruning.choose_space(sample, centres))
             search, iterations = _iterate(blocks, search, max_iter, tol, variance, spherical)
         labels, distances = map_reduce(blocks, _nearest, search)
     return Clustering(search.centres, np.concatenate(labels), np.concatenate(distances), iterations)

@@ -16,7 +16,17 @@ from imshard.errors import UsageError
 from imshard.learn.base import Estimator, apply_to_rows, encode_classes
 from imshard.learn.blocks import as_blocks, kept
 from imshard.learn.components import PrincipalComponents
-from imshard.learn.settings import COUNT, SHARE, Count, NotNegative, OptionalCount, Rule, either, one_of, with_settings
+from imshard.learn.parameters import (
+    COUNT,
+    SHARE,
+    Count,
+    NotNegative,
+    OptionalCount,
+    Rule,
+    either,
+    one_of,
+    with_settings,
+)
 from imshard.learn.statistics import class_scatter, exact_axes, fix_signs, scatter
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from imshard.learn.spans import Block, Span, cut_blocks
-from imshard.waiting import await_workers, explained, gather
+from imshard.system.dask_waits import await_workers, explained, gather
 
 if TYPE_CHECKING:
     from dask.array import Array

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from imshard.errors import UsageError
 from imshard.learn.base import Estimator, encode_classes
-from imshard.learn.settings import NotNegative, OptionalCount, with_settings
+from imshard.learn.parameters import NotNegative, OptionalCount, with_settings
 from imshard.learn.statistics import ClassScatter, class_scatter
 
 

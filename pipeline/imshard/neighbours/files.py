@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from imshard.errors import StoreError
 from imshard.neighbours.rows import Rows, blocks
-from imshard.whole_files import whole_file
+from imshard.system.whole_files import whole_file
 
 # A saved index is MAGIC and then .npy records, each aligned for mapping. The first holds the names of the others.
 # It ends with the XXH3 of all that.

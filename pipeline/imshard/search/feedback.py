@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.config.checking import nearest
 from imshard.errors import UsageError
 from imshard.learn.supervised.weighted_svm import fit_weighted_machine
 from imshard.neighbours.rows import unit_rows
-from imshard.settings import nearest
 
 Floats = NDArray[np.float32]
 

@@ -1,1 +1,1 @@
-"""The stages of a run. Each takes the job and a draft of the next snapshot, and returns a fuller draft."""
+"""A module or a folder for each stage of a run. `run.py` has their order."""

@@ -8,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from imshard import learn
+from imshard.clusters.methods import assign_clusters, fit_clusters
 from imshard.config import ClusterSettings
-from imshard.stages.clustering import assign_clusters, fit_clusters
-from imshard.stages.job import Draft, Job, lacking
+from imshard.execution.job import Draft, Job, lacking
 from imshard.stages.link import outlier_method
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
+from imshard.store.parts import CLUSTERS, OUTLIERS, VECTORS
 from imshard.store.records import Manifest, Model, Segment, fingerprint
-from imshard.store.rows import CLUSTERS, OUTLIERS, VECTORS, by_segment
+from imshard.store.rows import by_segment
 from imshard.store.selection import Selection, blocks_of, sample_places
 
 Arrays = dict[str, NDArray[Any]]
@@ -78,31 +80,25 @@ def _small_sample(job: Job, manifest: Manifest) -> Selection:
 
 
 def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
-    from imshard.learn.blocks import RowBlocks
-    from imshard.learn.cluster_ids import match_clusters
-
     settings, seed = job.config.clusters, job.config.seed
     places = sample_places(job.store, manifest.segments, settings.sample, seed)
     cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, len(places), seed)
     loaders = blocks_of(job.store, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
-    rows = RowBlocks.of(loaders, job.workers.client)
+    rows = learn.RowBlocks.of(loaders, job.workers.client)
     arrays, labels = fit_clusters(rows, count, settings, seed)
     next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
     present = _present_ids(job.store, manifest, places)
-    ids, next_id = match_clusters(present, labels, count, next_id=max(next_id, int(present.max()) + 1))
+    ids, next_id = learn.match_clusters(present, labels, count, next_id=max(next_id, int(present.max()) + 1))
     facts = {"method": settings.method, "k": count, "map_side": cells.shape[0], "next_id": int(next_id)}
     return arrays | {"ids": ids.astype(np.int32), "cells": cells}, facts
 
 
 def _fit_map(sample: Selection, settings: ClusterSettings, images: int, seed: int) -> tuple[NDArray[Any], int]:
     """The (side, side, dimensions) centres of the map's cells, and how many clusters to make of `images`."""
-    from imshard.learn.criteria import choose_k
-    from imshard.learn.kohonen import fit_map
-
     rows = sample().astype(np.float32)
     side = max(1, min(settings.map_side, round((len(rows) / 2) ** 0.5)))
-    count = choose_k(rows, seed=seed) if settings.k == "auto" else settings.k or round((images / 2) ** 0.5)
-    return fit_map(rows, (side, side), seed=seed).reshape(side, side, -1), max(1, min(int(count), images))
+    count = learn.choose_k(rows, seed=seed) if settings.k == "auto" else settings.k or round((images / 2) ** 0.5)
+    return learn.fit_map(rows, (side, side), seed=seed).reshape(side, side, -1), max(1, min(int(count), images))
 
 
 def _present_ids(store: Store, manifest: Manifest, places: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -121,12 +117,8 @@ def _fit_outliers(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]
 
 
 def _fit_density(sample: Selection, method: str, seed: int) -> Arrays:
-    from imshard.learn import OutlierDetector
-
-    return dict(OutlierDetector(method, random_state=seed).fit(sample().astype(np.float32)).to_arrays())
+    return dict(learn.OutlierDetector(method, random_state=seed).fit(sample().astype(np.float32)).to_arrays())
 
 
 def _score_outliers(vectors: NDArray[Any], arrays: Arrays) -> pa.Table:
-    from imshard.learn import OutlierDetector
-
-    return pa.table({"score": -OutlierDetector.from_arrays(arrays).score_samples(vectors)})
+    return pa.table({"score": -learn.OutlierDetector.from_arrays(arrays).score_samples(vectors)})

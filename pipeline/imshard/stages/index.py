@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard import neighbours
-from imshard.reader.threads import one_thread
-from imshard.stages.job import Draft, Job
+from imshard.execution.job import Draft, Job
+from imshard.neighbours.threads import one_thread
 from imshard.stages.project import epoch_of
 from imshard.store.checked_rows import CheckedRows, write_checked
 from imshard.store.files import Store
+from imshard.store.parts import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.records import Array, Segment, Tier, fingerprint
-from imshard.store.rows import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.selection import Selection, blocks_of, live_places, sample_places
 
 REBUILD_SHARE = 0.1
@@ -85,7 +85,7 @@ def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Arr
     places = live_places(store, segments)
     rows = min(_ROWS_A_TASK, max(4096, -(-len(places) // job.workers.threads)))
     blocks = blocks_of(store, segments, [VECTORS], places, rows)
-    sketches = blocks_of(store, segments, [SKETCHES], places, rows) if SKETCHES in segments[0].arrays else []
+    sketches = blocks_of(store, segments, [SKETCHES], places, rows) if segments[0].has(SKETCHES) else []
     draft: dict[str, Any] = {"key": key, "last_segment": segments[-1].number, "codec": codec}
     draft["places"] = store.write_array(f"{folder}/places", places)
     options = {"recall": job.config.index.recall, "seed": job.config.seed}

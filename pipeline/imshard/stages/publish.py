@@ -2,9 +2,9 @@
 
 import time
 
+from imshard.classification.label_import import label_changes
 from imshard.errors import RunError
-from imshard.stages.job import Draft, Job
-from imshard.stages.labels import label_changes
+from imshard.execution.job import Draft, Job
 from imshard.store import annotations, snapshots
 from imshard.store.records import Manifest
 

@@ -1,1 +1,5 @@
 """Immutable, checksummed files under atomic snapshots. docs/store.md gives the format."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.environment import cache_folder
 from imshard.errors import StoreError
-from imshard.locations import absolute, is_remote, to_native
+from imshard.store.locations import absolute, is_remote, to_native
 from imshard.store.objects import Chunks, LocalObjects, open_objects
 from imshard.store.records import Array, File, fingerprint
+from imshard.system.environment import cache_folder
 
 _REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value")
 

@@ -1,15 +1,15 @@
 """Named bytes in a folder or under a URL. Failures are OSError."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from imshard.locations import is_remote, to_native
-from imshard.whole_files import create, whole_file
+from imshard import store
+from imshard.store.locations import is_remote, to_native
+from imshard.system.whole_files import create, whole_file
 
 Chunks = Iterable[bytes | memoryview]
 
@@ -39,7 +39,7 @@ class Objects(Protocol):
 
 
 def open_objects(location: str) -> Objects:
-    return RemoteObjects(location) if is_remote(location) else LocalObjects(Path(to_native(location)))
+    return store.buckets.RemoteObjects(location) if is_remote(location) else LocalObjects(Path(to_native(location)))
 
 
 @dataclass(frozen=True)
@@ -89,55 +89,3 @@ class LocalObjects:
 def _raise_unless_absent(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError):
         raise error
-
-
-@dataclass(frozen=True)
-class RemoteObjects:
-    """Holds only a URL, so that a pickled store carries no credential. obstore loads on first use."""
-
-    root: str
-
-    def put(self, name: str, chunks: Chunks) -> None:
-        from imshard import remote
-
-        bucket, key = remote.connect(f"{self.root}/{name}")
-        with tempfile.TemporaryFile() as spool, remote.as_os_errors():
-            spool.writelines(chunks)
-            spool.seek(0)
-            bucket.put(key, spool, chunk_size=16 << 20, max_concurrency=4)
-
-    def create(self, name: str, content: bytes) -> bool:
-        from imshard import remote
-
-        bucket, key = remote.connect(f"{self.root}/{name}")
-        try:
-            with remote.as_os_errors():
-                bucket.put(key, content, mode="create")
-        except FileExistsError:
-            return self.get(name) == content  # A retried request may collide with its own first attempt.
-        return True
-
-    def get(self, name: str) -> bytes:
-        from imshard import remote
-
-        return remote.download(f"{self.root}/{name}")
-
-    def stream(self, name: str) -> Iterator[bytes]:
-        from imshard import remote
-
-        bucket, key = remote.connect(f"{self.root}/{name}")
-        with remote.as_os_errors():
-            yield from map(bytes, bucket.get(key).stream())
-
-    def list(self, folder: str) -> Iterator[Entry]:
-        from imshard import remote
-
-        for entry in remote.list_objects(f"{self.root}/{folder}"):
-            yield Entry(f"{folder}/{entry['path']}", entry["size"], entry["last_modified"].timestamp())
-
-    def delete(self, name: str) -> None:
-        from imshard import remote
-
-        bucket, key = remote.connect(f"{self.root}/{name}")
-        with suppress(FileNotFoundError), remote.as_os_errors():
-            bucket.delete(key)

@@ -8,6 +8,8 @@ import numpy as np
 import xxhash
 from pydantic import BaseModel, ConfigDict
 
+from imshard.store.kinds import Kind, kind_of
+
 FORMAT = 2
 
 
@@ -170,6 +172,10 @@ class Manifest(Record):
     models: dict[str, Model] = {}
     tiers: tuple[Tier, ...] = ()
     tables: dict[str, File] = {}
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of((each.name, each.metric) for each in self.descriptors)
 
     @property
     def projected(self) -> tuple[Described, ...]:

@@ -19,13 +19,6 @@ INDEXED, SKIPPED = "indexed", "skipped"
 TRANSIENT = ("missing", "unreadable")
 """Failures of I/O, which say nothing about the file. Every run tries them again."""
 
-VECTORS, SKETCHES, NEIGHBOURS, DISTANCES = "vectors", "sketches", "neighbours", "distances"
-"""A segment's arrays, beside each descriptor's features."""
-THUMBNAILS, CLUSTERS, OUTLIERS = "thumbnails", "clusters", "outliers"
-"""A segment's tables."""
-PAIRS = "pairs"
-"""The manifest's table of suspected copies."""
-
 QUALITY = ("blur", "darkness", "glare", "emptiness")
 ROWS = pa.schema(
     [
@@ -117,13 +110,16 @@ def content_keys(rows: pa.Table) -> NDArray[np.int64]:
     return np.concatenate([np.empty(0, np.int64), *halves])
 
 
-def write_rows(store: Store, folder: str, rows: pa.Table, segment: Segment | None = None) -> Segment:
-    """Store `rows` as those of `segment`, or of a new segment that has no number yet."""
+def write_rows(
+    store: Store, folder: str, rows: pa.Table, segment: Segment | None = None, *, spare: bool = True
+) -> Segment:
+    """Store `rows` as those of `segment`, or of a new segment that has no number yet. Passing ones need no spare."""
     indexed, skipped = int(has_status(rows, INDEXED).sum()), int(has_status(rows, SKIPPED).sum())
     content = [parquet_bytes(conform(plain_containers(rows)))]
+    first = store.write(f"{folder}/rows.parquet", content)
     facts: dict[str, Any] = {
-        "rows": store.write(f"{folder}/rows.parquet", content),
-        "spare": store.write(f"tables/{folder.removeprefix('segments/')}/rows.parquet", content),
+        "rows": first,
+        "spare": store.write(f"tables/{folder.removeprefix('segments/')}/rows.parquet", content) if spare else first,
         "indexed": indexed,
         "skipped": skipped,
         "failed": len(rows) - indexed - skipped,

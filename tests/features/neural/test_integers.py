@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imshard.environment import cache_folder
 from imshard.features import create_descriptor
 from imshard.features.neural.mobilenet_graph import layout_patterns
 from imshard.features.neural.quantise import DENSE_LIMIT, calibration_pictures, round_with_feedback
+from imshard.system.environment import cache_folder
 
 
 def test_the_integer_trunk_follows_the_float_one(photographs, float_trunk, cosines):

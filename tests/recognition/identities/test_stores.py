@@ -7,7 +7,7 @@ import pytest
 
 import imshard
 from imshard.errors import ImageError, StoreError, UsageError
-from imshard.reader.identities import evaluate_identities
+from imshard.recognition.identities.verification import evaluate_identities
 from tests.portraits import eye, face, save_people
 from tests.support import PIXELS, build, cli, records, write
 

@@ -11,7 +11,7 @@ from PIL import Image
 from imshard.errors import ImageError, ImshardError, UsageError
 from imshard.recognition.text import fonts, training
 from imshard.recognition.text.cache import cached_arrays
-from imshard.text import read
+from imshard.recognition.text.reading import read
 from tests.support import build, cli, records
 
 
@@ -61,7 +61,7 @@ def test_refuses_what_is_not_a_page_before_building_a_model(cache, wrong):
 
 
 def test_reading_a_file_loads_no_heavy_library(installed, page):
-    script = f"import sys, imshard.text; imshard.text.read({str(page)!r}); print(*sys.modules)"
+    script = f"import sys, imshard; imshard.read({str(page)!r}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "scipy", "numba", "dask", "matplotlib", "pydantic"} & set(loaded)
 

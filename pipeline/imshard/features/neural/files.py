@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from imshard.environment import cache_folder
 from imshard.errors import ModelError
 from imshard.features.neural.runtime import first_line
-from imshard.whole_files import whole_file
+from imshard.system.environment import cache_folder
+from imshard.system.whole_files import whole_file
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from imshard.environment import cache_folder
 from imshard.errors import ModelError
 from imshard.features.base import Descriptor, View
 from imshard.features.neural.files import checked_hash, is_local, locate, write_atomically
 from imshard.features.neural.runtime import first_line, open_session
-from imshard.locations import absolute
+from imshard.store.locations import absolute
+from imshard.system.environment import cache_folder
 
 log = logging.getLogger(__name__)
 

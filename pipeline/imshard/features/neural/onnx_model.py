@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 
+from imshard.config.checking import nearest
 from imshard.errors import ModelError
 from imshard.features.base import View
 from imshard.features.neural.files import checked_hash, is_local, locate
 from imshard.features.neural.network import IMAGENET_MEAN, IMAGENET_STD, Network
 from imshard.features.neural.runtime import first_line, open_session
-from imshard.settings import nearest
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
 

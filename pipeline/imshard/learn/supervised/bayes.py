@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.learn.settings import NotNegative, Rule, one_of, with_settings
+from imshard.learn.parameters import NotNegative, Rule, one_of, with_settings
 from imshard.learn.statistics import ClassScatter, class_scatter
 from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.examples import Examples

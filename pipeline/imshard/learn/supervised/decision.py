@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard.config.checking import nearest
 from imshard.errors import UsageError
 from imshard.learn.assign import squared_norms, tiles
 from imshard.learn.supervised.probabilities import exponentiate, log_softmax
 from imshard.learn.supervised.scorers import Scorer
-from imshard.settings import nearest
 
 
 class Decisions(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.learn.blocks import map_rows
-from imshard.learn.settings import Rule, Seed, Share, either, one_of, with_settings
+from imshard.learn.parameters import Rule, Seed, Share, either, one_of, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier
 from imshard.learn.supervised.decision import DecisionRule, Decisions, Novelty, prior_shift, risk_of
 from imshard.learn.supervised.examples import Examples, assign_folds

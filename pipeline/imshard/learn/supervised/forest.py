@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from imshard.learn.settings import Count, Seed, with_settings
+from imshard.learn.parameters import Count, Seed, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Forest, Scorer

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
+from imshard.learn.parameters import Count, Positive, Seed, one_of, with_settings
 from imshard.learn.statistics import class_scatter
 from imshard.learn.supervised.base import Classifier, as_float32
 from imshard.learn.supervised.examples import Examples

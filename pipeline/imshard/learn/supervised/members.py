@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import imshard.learn
+from imshard.config.checking import nearest
 from imshard.errors import UsageError
 from imshard.learn.base import Estimator
 from imshard.learn.supervised.base import Classifier
 from imshard.learn.supervised.examples import MANY_CLASSES, Examples
 from imshard.learn.supervised.scorers import Mean, SavedEstimator, Scorer
-from imshard.settings import nearest
 
 Options = Mapping[str, Any]
 

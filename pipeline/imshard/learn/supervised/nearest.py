@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, replace
 import numpy as np
 
 from imshard import neighbours
-from imshard.learn.settings import Count, Positive, Seed, with_settings
+from imshard.learn.parameters import Count, Positive, Seed, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.examples import Examples
 from imshard.learn.supervised.scorers import Neighbours, OnSphere, Scorer

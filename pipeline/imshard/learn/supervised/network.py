@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.learn.assign import tiles
-from imshard.learn.settings import Count, NotNegative, Positive, Rule, Seed, Share, with_settings
+from imshard.learn.parameters import Count, NotNegative, Positive, Rule, Seed, Share, with_settings
 from imshard.learn.supervised.base import ProbabilisticClassifier, as_float32
 from imshard.learn.supervised.descent import Momentum
 from imshard.learn.supervised.examples import Examples, assign_folds

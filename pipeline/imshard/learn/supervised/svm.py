@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.svm import SVC
 
 from imshard.errors import UsageError
-from imshard.learn.settings import Count, Positive, Seed, one_of, with_settings
+from imshard.learn.parameters import Count, Positive, Seed, one_of, with_settings
 from imshard.learn.supervised.base import as_float32
 from imshard.learn.supervised.examples import Examples, shuffled_ranks
 from imshard.learn.supervised.kernels import KERNELS, KernelClassifier, kernel_features

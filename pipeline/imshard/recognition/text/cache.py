@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from imshard.environment import cache_folder
+from imshard.system.environment import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,7 @@
+from . import connection as connection
+from . import embedded as embedded
+from . import schedules as schedules
+from . import stage_tasks as stage_tasks
+from .indexing import index_flow as index_flow
+from .maintenance import maintenance_flow as maintenance_flow
+from .training import train_flow as train_flow

@@ -1,0 +1,1 @@
+from . import new_images as new_images

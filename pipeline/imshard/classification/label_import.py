@@ -1,0 +1,89 @@
+"""Bring a label file into the log. Only what has changed in it applies, so that later corrections stay."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.classification.label_files import find_images, read_labels, refuse_conflicts
+from imshard.execution.job import Job
+from imshard.snapshot.columns import Images
+from imshard.snapshot.state import State
+from imshard.store.annotations import LABEL, PERSON, STATEMENTS, latest, read_log
+from imshard.store.locations import absolute
+from imshard.store.records import Manifest
+from imshard.store.rows import gather_rows, text_keys
+
+log = logging.getLogger(__name__)
+
+Mask = NDArray[np.bool_]
+
+
+def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Table:
+    """The statements that this run's label file adds to the log."""
+    if not job.config.label_file:
+        return STATEMENTS.empty_table()
+    location = absolute(job.config.label_file)
+    table, images = (
+        read_labels(location, job.config.limits.retries),
+        gather_rows(job.store, manifest.segments, ["id", "path"]),
+    )
+    named = images.take(find_images(table["path"].combine_chunks(), images["path"], location, manifest.sources))
+    table = table.append_column("id", named["id"])
+    refuse_conflicts(table, "id", location)
+    rows = pa.table(
+        {"id": named["id"], "value": table["label"], "row": text_keys(table["path"]), "other": text_keys(named["path"])}
+    )
+    changed, applies, overruled = _judge(rows, read_log(job.store, LABEL), location, images["id"])
+    remarks = {
+        "match no indexed image": pc.is_null(rows["id"]),
+        "repeat a label that has since been corrected": overruled,
+    }
+    for remark, which in remarks.items() if warn else ():
+        if len(paths := table["path"].filter(which)):
+            examples = ", ".join(paths[:3].to_pylist())
+            log.warning("%d of the %d rows of %s %s, such as %s.", len(paths), len(table), location, remark, examples)
+    for name, column in (("kind", pa.repeat(LABEL, len(rows))), ("author", pa.repeat(location, len(rows)))):
+        rows = rows.append_column(name, column)
+    return rows.append_column("applies", pa.array(applies)).filter(changed | applies)
+
+
+def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
+    """Which rows are new or edited, which apply, and which new ones are overruled by a correction."""
+    own = history.filter(pc.equal(history["author"], author))
+    before, of_image = latest(own, "row", rows["row"]), latest(own, "id", rows["id"])
+    last_word = latest(history.filter(history["applies"]), "id", rows["id"])
+    new, edited = _holds(pc.is_null(before["value"])), _holds(pc.not_equal(before["value"], rows["value"]))
+    # An old row may come to name another image: one that was away, or a new picture under the old name.
+    waiting = ~_holds(pc.not_equal(before["other"], rows["other"])) & ~_holds(
+        pc.less_equal(before["order"], last_word["order"])
+    )
+    named, repeated = _holds(pc.is_valid(rows["id"])), _holds(pc.equal(of_image["value"], rows["value"]))
+    differs = _holds(pc.not_equal(last_word["value"].fill_null(""), rows["value"])) & _holds(last_word["applies"])
+    if (doubted := differs & waiting & _holds(pc.is_null(of_image["value"]))).any():
+        repeated |= doubted & _copied(rows, history, stored)
+    return new | edited, named & (edited | (waiting & ~repeated)), new & repeated & differs
+
+
+def _copied(rows: pa.Table, history: pa.Table, stored: pa.ChunkedArray) -> Mask:
+    """The rows that this file has from an earlier one, most of whose labels it repeats: it is that one, renamed."""
+    said = history.filter(pc.and_(pc.not_equal(history["author"], PERSON), pc.is_in(history["id"], stored)))
+    said = said.group_by(["author", "id"], use_threads=False).aggregate([("value", "last")])
+    agrees = _holds(pc.equal(said["value_last"], latest(rows, "id", said["id"])["value"]))
+    authors = np.asarray(pc.index_in(said["author"], pc.unique(said["author"])))
+    is_earlier = 2 * np.bincount(authors, agrees) > np.bincount(authors)
+    return _holds(pc.is_in(rows["id"], said["id"].filter(agrees & is_earlier[authors])))
+
+
+def _holds(condition: pa.ChunkedArray) -> Mask:
+    return np.array(condition.fill_null(False), bool)
+
+
+def images_with_labels(job: Job, manifest: Manifest) -> pa.Table:
+    """`id`, `place` and `label` of each image, in order, as they will be once this run is published."""
+    images = Images(State(job.store, manifest, job.config.recorded())).table(["id", "label"])
+    changes = label_changes(job, manifest)
+    given = latest(changes.filter(changes["applies"]), "id", images["id"])["value"]
+    return images.drop_columns("label").append_column("label", pc.coalesce(given, images["label"]))

@@ -1,0 +1,3 @@
+from .codec import Codec as Codec
+from .index import VectorIndex as VectorIndex
+from .selection import Selection as Selection

@@ -1,0 +1,2 @@
+from . import hamming as hamming
+from . import verification as verification

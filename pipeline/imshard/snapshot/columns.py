@@ -1,0 +1,123 @@
+"""The tables that users see: one row an image, and one row for each file that is not indexed."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imshard.snapshot.class_names import unless_blank
+from imshard.snapshot.state import State
+from imshard.store.annotations import labels_of
+from imshard.store.parts import CLUSTERS, PREDICTIONS
+from imshard.store.rows import INDEXED, gather_rows, has_status
+
+_FIRST = ("id", "path", "width", "height", "label", "cluster")
+_STORED = ("id", "path", "width", "height", "size", "format", "blur", "darkness", "glare", "emptiness", "source")
+_PARTS = (CLUSTERS, PREDICTIONS)
+_TEXT = pa.large_string()
+_ARCHIVE = r"\.(?i:tar|gz|tgz|zip)#"
+
+
+class Images:
+    """The columns of every indexed image, in order of place. Each is read when it is first wanted, and then kept."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._made: dict[str, pa.ChunkedArray] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*_FIRST, *_STORED, "folder", *self._parts, *self._own]))
+
+    def table(self, names: Iterable[str]) -> pa.Table:
+        """Those of the named columns that this store has, and `place`."""
+        wanted = [name for name in names if name in self.names]
+        needed = {*wanted, *(("id", "path") if "label" in wanted else ())}
+        rows = self._state.rows([name for name in _STORED if name in needed])  # One pass for them all.
+        return pa.table({name: self._column(name) for name in wanted} | {"place": rows["place"]})
+
+    def forget_labels(self) -> None:
+        """Take up the labels that have been given since they were read."""
+        self._made.pop("label", None)
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if (column := self._made.get(name)) is None:
+            column = self._made[name] = self._make(name)
+        return column
+
+    def _make(self, name: str) -> pa.ChunkedArray:
+        state = self._state
+        if name == "label":
+            return pc.coalesce(*map(unless_blank, [labels_of(state.store, self._column("id")), *self._source_labels]))
+        if name == "folder":
+            return pc.list_element(pc.split_pattern(self._column("path"), "/", max_splits=1, reverse=True), 0)
+        if name == "source":
+            sources = state.manifest.sources
+            numbers = pc.index_in(state.rows([name])[name], pa.array([each.number for each in sources], pa.int32()))
+            return pa.array([each.location for each in sources], pa.string()).take(numbers)
+        if name in _STORED:
+            return state.rows([name])[name]
+        if name in self._parts:
+            return state.table_part(self._parts[name])[name]
+        if name == "cluster":
+            return pa.chunked_array([pa.nulls(state.manifest.indexed, pa.int32())])
+        return self._own_column(self._own[name])
+
+    @cached_property
+    def _source_labels(self) -> list[pa.ChunkedArray]:
+        """What an image is called if nobody labelled it: its folder's name if asked for, or its source's label."""
+        choices = [_folder_names(self._column("path"))] if self._state.config["folder_labels"] else []
+        if "label" in self._own:
+            choices.append(self._own_column("label"))
+        return [choice.cast(pa.string()) for choice in choices]
+
+    @cached_property
+    def _parts(self) -> dict[str, str]:
+        """The segments' table that holds each derived column."""
+        state = self._state
+        schemas = {part: state.store.read_table(state.segments[0].tables[part]) for part in _PARTS if state.has(part)}
+        return {name: part for part, table in schemas.items() for name in table.column_names}
+
+    @cached_property
+    def _own_tables(self) -> list[pa.Table]:
+        return [self._state.store.read_table(file) for file in self._state.manifest.columns.values()]
+
+    @cached_property
+    def _own(self) -> dict[str, str]:
+        """The columns that lists and containers brought: the name that each has there, by the name that it has here."""
+        taken, names = {*_STORED, "folder", "cluster", "place", "vector", *self._parts, "label"}, {}
+        for field in (field for table in self._own_tables for field in table.schema if field.name != "path"):
+            is_class = field.name == "label" and not pa.types.is_nested(field.type)  # Several labels are no class.
+            names[f"source_{field.name}" if field.name.lower() in taken and not is_class else field.name] = field.name
+        return names
+
+    def _own_column(self, name: str) -> pa.ChunkedArray:
+        """Where sources disagree on a column's type, it is text."""
+        having = [table for table in self._own_tables if name in table.column_names]
+        listed = pa.chunked_array([chunk for table in having for chunk in table["path"].cast(_TEXT).chunks], _TEXT)
+        try:
+            column = pa.concat_tables([table.select([name]) for table in having], promote_options="permissive")[name]
+        except pa.ArrowTypeError:
+            cells = (cell for table in having for cell in table[name].to_pylist())
+            column = pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], _TEXT)
+        paths = self._column("path")
+        return column if listed.equals(paths) else column.take(pc.index_in(paths, listed))
+
+
+def _folder_names(paths: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The folder that holds each path, which may be inside an archive. Patterns are slow, so a run shares one try."""
+    parts = pc.split_pattern(paths, "/", max_splits=1, reverse=True)
+    runs = pc.run_end_encode(pc.list_element(parts, 0).combine_chunks())
+    found = pc.extract_regex(runs.values, f"(?:{_ARCHIVE}|/)(?P<name>[^/]*)$")
+    names = pc.replace_substring_regex(pc.struct_field(found, "name"), f"^.*{_ARCHIVE}", "")
+    return pa.chunked_array([pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(runs.run_ends, names))])
+
+
+def error_table(state: State) -> pa.Table:
+    """`path`, `status` and `reason` of each file that is not indexed, failures first."""
+    segments = [segment for segment in state.manifest.segments if segment.indexed < segment.listed]
+    rows = gather_rows(state.store, segments, ["path", "status", "reason"], indexed=False).drop_columns("place")
+    rows = rows.filter(~has_status(rows, INDEXED))
+    rows = rows.append_column("skipped", pc.equal(rows["status"], "skipped"))
+    return rows.sort_by([("skipped", "ascending"), ("path", "ascending")]).drop_columns("skipped")

@@ -1,0 +1,1 @@
+from . import query_files as query_files

@@ -1,0 +1,145 @@
+"""Give each newly described image its id: that of the image it was before, or one that no other has had.
+
+Labels and decisions follow ids. So a file inherits one only on evidence, the strongest first, and no id goes to two.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imshard.errors import unless_damaged
+from imshard.stages.scan.changes import Mask, Positions, pair_equal
+from imshard.store.files import Store
+from imshard.store.parts import SKETCHES
+from imshard.store.records import Segment
+from imshard.store.retired import Past, joint_keys, traces_of
+from imshard.store.rows import first_id
+from imshard.store.selection import Selection
+
+_ALIKE = 0.9
+"""The correlation of sketches from which a picture under a retired image's name is an edit of it."""
+_NO_ID = -1
+
+
+class Inherited(NamedTuple):
+    ids: NDArray[np.int64]
+    ancestors: Positions
+    """For each image, the position among the retired of the one that it was, or -1."""
+
+
+def inherit_ids(
+    store: Store,
+    segments: Sequence[Segment],
+    images: pa.Table,
+    retired: pa.Table,
+    tonight: int,
+    stored: pa.Table,
+) -> Inherited:
+    """`images` are the indexed rows of the new `segments`, with the id that each `replaces` at its path, if any.
+
+    The first `tonight` of the `retired` left in this run. `stored` has the `id` of each row that stays, and
+    whether it is `indexed`.
+    """
+    live = stored["id"].filter(stored["indexed"]).to_numpy()
+    heirs = _Heirs(store, segments, images, retired, live)
+    anyone, fresh = np.ones(len(retired), bool), np.arange(len(retired)) < tonight
+    heirs.claim(anyone, "path", "content", "stamp")
+    heirs.claim(anyone, "path", "content")
+    heirs.claim_same_picture(fresh)
+    heirs.keep_replaced_ids()
+    heirs.claim_same_picture(~fresh)
+    heirs.claim(~fresh, "path", confirm=heirs.is_edit)
+    ids, rest = heirs.ids, np.flatnonzero(heirs.ids == _NO_ID)
+    proposed = images["id"].to_numpy()[rest].copy()
+    for at in np.flatnonzero(np.asarray(pc.is_valid(images["replaces"]))[rest]):
+        proposed[at] = first_id(images["path"][rest[at]].as_py(), images["digest"][rest[at]].as_py())
+    taken = [stored["id"].drop_null().to_numpy(), retired["id"].to_numpy(), ids[ids != _NO_ID]]
+    ids[rest] = _distinct(proposed, np.concatenate(taken))
+    return Inherited(ids, heirs.ancestors)
+
+
+def _distinct(new: NDArray[np.int64], old: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A first id may be taken, as when a file was renamed and a copy put back under its first name."""
+    while len(new):
+        ordered = np.sort(np.concatenate([old, new]))
+        if not (taken := np.isin(new, ordered[1:][ordered[1:] == ordered[:-1]])).any():
+            break
+        new[taken] = (new[taken] * 0x2545F4914F6CDD1D + np.arange(1, taken.sum() + 1)) & 0x7FFF_FFFF_FFFF_FFFF
+    return new
+
+
+class _Heirs:
+    def __init__(
+        self, store: Store, segments: Sequence[Segment], images: pa.Table, retired: pa.Table, live: NDArray[np.int64]
+    ) -> None:
+        self.ids, self.ancestors = np.full(len(images), _NO_ID), np.full(len(images), -1)
+        self._store, self._segments, self._past = store, segments, Past(store)
+        self._images, self._retired, self._live = images, retired, live
+        self._traces = traces_of(images, 0) if len(retired) else retired
+        self._retired_ids = retired["id"].to_numpy()
+        self._free = ~np.isin(self._retired_ids, live)
+
+    def claim(self, among: Mask, *columns: str, confirm: Callable[[Positions, Positions], Mask] | None = None) -> None:
+        """Pair images that have no id yet with retired ones that agree in these columns."""
+        new, old = np.flatnonzero(self.ids == _NO_ID), np.flatnonzero(among & self._free)
+        if len(new) and len(old):
+            arrived, left = pair_equal(
+                joint_keys(self._traces, *columns)[new], joint_keys(self._retired, *columns)[old]
+            )
+            new, old = new[arrived], old[left]
+            sure = confirm(new, old) if confirm else slice(None)
+            self.ancestors[new[sure]] = np.where(self._give(new[sure], self._retired_ids[old[sure]]), old[sure], -1)
+
+    def claim_same_picture(self, among: Mask) -> None:
+        """The same bytes, or else the same pixels under other metadata."""
+        hashed = np.asarray(pc.is_valid(self._retired["pixels"]))
+        self.claim(among, "content")
+        for name in (["path"], []):
+            self.claim(among & hashed, *name, "pixels")
+            self.claim(among & ~hashed, *name, "measures", confirm=self._has_same_features)
+
+    def keep_replaced_ids(self) -> None:
+        """An edited or repaired file is the image that stood at its path."""
+        replaced = self._images["replaces"].fill_null(_NO_ID).to_numpy()
+        edited = np.flatnonzero((self.ids == _NO_ID) & (replaced != _NO_ID))
+        edited = edited[~np.isin(replaced[edited], np.concatenate([self._live, self.ids]))]
+        self._give(edited, replaced[edited])
+
+    def is_edit(self, new: Positions, old: Positions) -> Mask:
+        """Names are used again for other pictures. This one counts if it came back with its folder, or looks alike."""
+        snapshots = self._retired["snapshot"].to_numpy()
+        left, back = np.bincount(snapshots), snapshots[self.ancestors[self.ancestors >= 0]]
+        together = 2 * np.bincount(back, minlength=len(left)) > left
+        return together[snapshots[old]] | self._compare(new, old, [SKETCHES], _look_alike)
+
+    def _has_same_features(self, new: Positions, old: Positions) -> Mask:
+        made = next(segment.arrays for segment in self._segments if segment.indexed)
+        return self._compare(new, old, list(made), lambda ours, theirs: (ours == theirs).all(axis=1))
+
+    def _compare(self, new: Positions, old: Positions, arrays: list[str], agree: Callable[..., Mask]) -> Mask:
+        """Whether each pair's stored arrays agree. They do not if the retired image's have been freed."""
+        agreed, places = np.zeros(len(new), bool), self._traces["place"].to_numpy()[new]
+        for segment, positions, slots in self._past.holding(self._retired.take(old)):
+            with unless_damaged():
+                if names := list(filter(segment.has, arrays)):
+                    theirs = np.hstack([self._store.read_array(segment.arrays[name])[slots] for name in names])
+                    ours = Selection.of(self._store, self._segments, names, places[positions])()
+                    agreed[positions] = agree(ours, theirs)
+        return agreed
+
+    def _give(self, images: Positions, ids: NDArray[np.int64]) -> Mask:
+        """Each id goes to the first image that asks for it."""
+        given = np.zeros(len(ids), bool)
+        given[np.unique(ids, return_index=True)[1]] = True
+        self.ids[images[given]] = ids[given]
+        self._free &= ~np.isin(self._retired_ids, ids)
+        return given
+
+
+def _look_alike(first: NDArray[Any], second: NDArray[Any]) -> Mask:
+    first, second = (each - each.mean(axis=1, keepdims=True) for each in (first, second))
+    return np.asarray(np.vecdot(first, second) > _ALIKE * np.sqrt(np.vecdot(first, first) * np.vecdot(second, second)))

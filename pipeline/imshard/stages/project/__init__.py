@@ -1,0 +1,143 @@
+"""Project: turn each image's features into one unit vector, fitting the projection when that is due."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imshard import learn, projection
+from imshard.errors import UsageError
+from imshard.execution.job import Draft, Job, lacking
+from imshard.projection import Projection
+from imshard.stages.project.supervision import Supervision
+from imshard.stages.project.teaching import learn_lesson
+from imshard.store.files import Store
+from imshard.store.kinds import FACES
+from imshard.store.parts import PROJECTION, VECTORS
+from imshard.store.records import Array, Manifest, Model, Segment, fingerprint
+from imshard.store.rows import read_rows
+from imshard.store.selection import Selection, blocks_of, sample_places
+
+_ROWS_A_BLOCK = 2048
+_DRIFT_IMAGES = 200
+"""Drift is judged on at least this many new images, and a twentieth of the collection."""
+_RESIDUAL_ROWS = 256
+
+
+def project(job: Job, draft: Draft) -> Draft:
+    if draft.manifest.descriptors and not draft.manifest.projected:
+        names = ", ".join(each.name for each in draft.manifest.descriptors)
+        raise UsageError(f"Vectors cannot be made of codes alone ({names}). Add a descriptor such as iris_gabor.")
+    if not draft.manifest.indexed:
+        return draft.with_manifest(models={}, lessons=())
+    reason = refit_reason(job, draft.manifest, draft.summary.added + draft.summary.changed)
+    supervision = Supervision.of(job, draft.manifest)
+    if reason is None and supervision and supervision.key != draft.manifest.models[PROJECTION].facts.get("labels"):
+        reason = "labels"
+    if reason is None:
+        draft = _apply(job, draft, fitted=False)
+        reason = "drift" if _has_drifted(job, draft.manifest.models[PROJECTION]) else None
+    if reason is None:
+        return draft
+    draft = _fit(job, draft.without_parts(VECTORS), supervision)
+    return _apply(job, draft.replace(summary=draft.summary.replace(refit=reason)), fitted=True)
+
+
+def refit_reason(job: Job, manifest: Manifest, arriving: int) -> str | None:
+    """Why the projection must be fitted in this run, as far as is known before the new images are seen."""
+    model = manifest.models.get(PROJECTION)
+    if model is None:
+        return "first"
+    if model.key != _key(job, manifest):
+        return "settings"
+    if job.request.refit:
+        return "requested"
+    if model.facts["added"] + arriving > job.config.refit.growth * model.facts["images"]:
+        return "growth"
+    if arriving and manifest.kind == FACES and not model.facts["impostors"]:  # Too few to set a threshold.
+        return "growth"
+    return None
+
+
+def _key(job: Job, manifest: Manifest) -> str:
+    descriptors = [(each.key, each.options.get("weight")) for each in manifest.projected]
+    return fingerprint(descriptors, job.config.teacher, job.config.projection.model_dump(), job.config.seed)
+
+
+def _has_drifted(job: Job, model: Model) -> bool:
+    """Whether the projection misses clearly more of the new images than of those that it was fitted on."""
+    facts = model.facts
+    enough = facts["added"] >= max(_DRIFT_IMAGES, facts["images"] / 20)
+    return bool(enough and facts["added_residual"] > (1 + job.config.refit.drift) * facts["residual"] + 0.01)
+
+
+def _fit(job: Job, draft: Draft, supervision: Supervision | None) -> Draft:
+    """Fitting starts a new space, which `epoch` names. Whatever was built in the old one is then built again."""
+    manifest, config = draft.manifest, job.config
+    facts: dict[str, Any] = {"images": manifest.indexed, "added": 0, "residual": 0.0, "added_residual": 0.0}
+    arrays = {}
+    if manifest.kind.has_pictures:
+        draft, lesson = learn_lesson(job, draft)
+        names = [each.key for each in manifest.projected]
+        places = sample_places(job.store, manifest.segments, config.projection.sample, config.seed)
+        loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
+        rows = learn.RowBlocks.of(loaders, job.workers.client)
+        with job.progress("Fitting the projection", None):
+            fitter = projection.Fitter.of(manifest, config.recorded())
+            fitted = fitter.fit(rows, supervision.examples() if supervision else None, lesson)
+            facts |= supervision.facts(fitter) if supervision else {}
+        arrays = job.store.write_arrays(job.folder("models"), fitted.arrays())
+        facts |= {"explained": round(float(fitted.explained.sum()), 4), "taught": len(lesson[0]) if lesson else 0}
+    model = Model(key=_key(job, manifest), arrays=arrays, facts=facts | {"epoch": job.folder("")[1:]})
+    return draft.with_manifest(models=draft.manifest.models | {PROJECTION: model})
+
+
+def epoch_of(manifest: Manifest) -> str:
+    """Changes whenever the projection is fitted."""
+    return str(manifest.models[PROJECTION].facts["epoch"])
+
+
+def _apply(job: Job, draft: Draft, *, fitted: bool) -> Draft:
+    manifest = draft.manifest
+    model, segments = manifest.models[PROJECTION], lacking(manifest, VECTORS)
+    names = [each.key for each in manifest.projected]
+    if not manifest.kind.has_pictures:
+        results = [(segment.arrays[names[0]], 0.0) for segment in segments]
+    else:
+        results = job.update("Projecting", segments, _project_segments, names, model)
+    pairs = list(zip(segments, results, strict=True))
+    draft = draft.with_segments(
+        [segment.replace(arrays=segment.arrays | {VECTORS: array}) for segment, (array, _) in pairs]
+    )
+    counted = [
+        (segment.indexed, residual) for segment, (_, residual) in pairs if fitted or segment.number in draft.fresh
+    ]
+    if not counted:
+        return draft
+    count, total = sum(n for n, _ in counted), sum(n * residual for n, residual in counted)
+    facts = dict(model.facts)
+    if fitted:
+        facts["residual"] = round(total / count, 5)
+    else:
+        facts["added_residual"] = round(
+            (facts["added_residual"] * facts["added"] + total) / (facts["added"] + count), 5
+        )
+        facts["added"] += count
+    return draft.with_manifest(models=manifest.models | {PROJECTION: model.replace(facts=facts)})
+
+
+def _project_segments(
+    store: Store, generation: int, segments: Sequence[Segment], names: Sequence[str], model: Model
+) -> list[tuple[Array, float]]:
+    """Each segment's vectors, and the mean residual of some of its images."""
+    fitted = Projection.from_arrays(store.read_arrays(model.arrays))
+    results = []
+    for segment in segments:
+        rows = read_rows(store, segment, ["slot"])
+        features: NDArray[Any] = Selection.of(store, [segment], names, rows["place"].to_numpy())()
+        vectors = np.zeros((segment.slots, fitted.dimensions), np.float16)
+        vectors[rows["slot"].to_numpy()] = fitted.apply(features)
+        residual = float(fitted.residual(features[:: 1 + len(features) // _RESIDUAL_ROWS]).mean())
+        results.append((store.write_array(f"{store.new_folder('segments', generation)}/{VECTORS}", vectors), residual))
+    return results

@@ -1,0 +1,2 @@
+from . import report as report
+from . import server as server

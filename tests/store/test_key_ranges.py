@@ -1,0 +1,75 @@
+import hashlib
+import random
+from bisect import bisect
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from imshard.store import buckets, key_ranges
+
+
+def listed(keys, prefix=""):
+    """The keys that were found, how many requests that took, and how many rounds of them."""
+    keys, requests, rounds = sorted(keys), [], []
+
+    def pages_after(key):
+        for start in range(bisect(keys, key), len(keys) + 1, key_ranges.PAGE):
+            requests.append(start)
+            yield [{"path": each} for each in keys[start : start + key_ranges.PAGE]]
+
+    class Counting(key_ranges.ThreadPoolExecutor):
+        def map(self, *arguments):
+            rounds.append(None)
+            return super().map(*arguments)
+
+    with mock.patch.object(key_ranges, "ThreadPoolExecutor", Counting):
+        return (
+            sorted(each["path"] for each in key_ranges.list_by_ranges(pages_after, prefix)),
+            len(requests),
+            len(rounds),
+        )
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.sets(st.text("019afZ/é#.", min_size=1, max_size=5), max_size=200), st.integers(2, 5))
+def test_every_key_comes_once(names, page):
+    keys = [f"p/{name}" for name in names]
+    with mock.patch.object(key_ranges, "PAGE", page):
+        assert listed(keys, "p/")[0] == sorted(keys)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda n: f"in/IMG_{n:07d}.jpg",
+        lambda n: f"in/{n // 700:04d}/{n}.jpg",
+        lambda n: f"in/{hashlib.md5(str(n).encode()).hexdigest()}.jpg",
+        lambda n: f"in/{2015 + n % 10}/{n % 12 + 1:02d}/{n % 28 + 1:02d}/photo-{n}.jpg",
+    ],
+)
+def test_usual_names_are_listed_in_far_fewer_rounds_than_pages(name):
+    keys = sorted(map(name, range(300_000)))
+    found, requests, rounds = listed(keys, "in/")
+    assert found == keys
+    assert rounds < 300 / 3 and requests < 300 * 4
+
+
+def test_a_store_that_keeps_no_order_is_read_from_start_to_end():
+    entries = [{"path": f"{number:05d}"} for number in random.Random(0).sample(range(3000), 3000)]
+    pages = {"": iter([entries[start : start + 1000] for start in (0, 1000, 2000)])}
+    assert list(key_ranges.list_by_ranges(pages.pop, "")) == entries
+
+
+def test_a_real_server_starts_each_range_where_it_is_asked_to(place, monkeypatch):
+    if not place.root.startswith("s3"):
+        pytest.skip("a disk has no pages")
+    names = sorted(
+        f"{folder}/{number:02d} é#%20.jpg" for folder in ("a1", "a5", "b", "é") for number in range(0, 60, 5)
+    )
+    for name in names:
+        place.put(f"in/{name}", b"x")
+    for module in (key_ranges, buckets):
+        monkeypatch.setattr(module, "PAGE", 2)
+    assert sorted(each["path"] for each in buckets.list_objects(place / "in")) == names
