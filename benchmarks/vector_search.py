@@ -1,4 +1,4 @@
-"""VectorIndex beside FAISS's stock IVF fast scan with refinement, its HNSW32, and LanceDB, on vectors from benchmarks.make_vectors.
+"""VectorIndex beside FAISS's refined IVF fast scan, its HNSW32, and LanceDB, on vectors from benchmarks.make_vectors.
 
     python -m benchmarks.vector_search vectors.npy vectors.queries.npy
 

@@ -1,7 +1,4 @@
-from . import connection as connection
-from . import embedded as embedded
-from . import schedules as schedules
-from . import stage_tasks as stage_tasks
+from . import connection as connection, embedded as embedded, schedules as schedules, stage_tasks as stage_tasks
 from .indexing import index_flow as index_flow
 from .maintenance import maintenance_flow as maintenance_flow
 from .training import train_flow as train_flow

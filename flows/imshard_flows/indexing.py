@@ -29,20 +29,4 @@ def index_flow(
 
     The parameters are those of `imshard.index`. A failed or refused run is a failed flow run.
     """
-    return run_as_tasks(
-        imshard.index,
-        "imshard-summary",
-        sources=sources,
-        store=store,
-        profile=profile,
-        labels=labels,
-        workers=workers,
-        scheduler=scheduler,
-        config=config,
-        settings=settings,
-        refit=refit,
-        allow_deletions=allow_deletions,
-        retry_failed=retry_failed,
-        remove_sources=remove_sources or (),
-        move_sources=move_sources,
-    )
+    return run_as_tasks(imshard.index, "imshard-summary", **locals() | {"remove_sources": remove_sources or ()})

@@ -7,7 +7,6 @@ from prefect import flow
 
 import imshard
 from imshard.config.layers import read_layers, resolve
-from imshard.errors import StoreError
 from imshard.run import maintain
 from imshard.store.maintenance import KEEP_DAYS, Checked
 from imshard_flows.stage_tasks import flow_tasks
@@ -45,9 +44,5 @@ def maintenance_flow(
 
 def _check(store: str, repair: bool) -> Checked:
     checked = imshard.check(store, repair=repair)
-    if checked.damaged and not checked.repaired:
-        raise StoreError(
-            f"{checked.damaged[0]} is missing or damaged ({len(checked.damaged)} in all). "
-            "Restore from a backup, or run this flow with `repair`."
-        )
+    checked.require_whole("this flow with `repair`")
     return checked

@@ -12,9 +12,11 @@ from typing import Any
 from uuid import UUID
 
 import pyarrow.compute as pc
-from prefect import get_run_logger
+from prefect import get_client, get_run_logger
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.logging.handlers import APILogHandler
+from prefect.runtime import flow_run
 
 import imshard
 from imshard.execution.progress import Advance, Progress
@@ -96,3 +98,18 @@ def record_failures(store: str, snapshot: int) -> None:
     rows = failed.slice(0, FAILURES_SHOWN).to_pylist()
     text = f"{len(rows):,} of the {len(failed):,} files that failed. `imshard errors` lists them all."
     create_table_artifact(rows, key="imshard-failed-files", description=text)
+
+
+_PATIENCE_SECONDS = 10
+
+
+def wait_for_task_records(count: int) -> None:
+    """Return when the server shows `count` finished tasks for the current flow run, or patience runs out."""
+    ours = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            runs = client.read_task_runs(flow_run_filter=ours)
+            if sum(run.state is not None and run.state.is_final() for run in runs) >= count:
+                return
+            time.sleep(0.1)

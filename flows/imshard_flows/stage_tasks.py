@@ -12,8 +12,13 @@ from prefect.cache_policies import NO_CACHE
 from imshard.execution.job import Draft, Job
 from imshard.execution.progress import Progress, no_progress
 from imshard.run import Stage
-from imshard_flows.reporting import also_in_prefect, forwarding_logs, record_failures, record_summary
-from imshard_flows.task_records import wait_for_task_records
+from imshard_flows.reporting import (
+    also_in_prefect,
+    forwarding_logs,
+    record_failures,
+    record_summary,
+    wait_for_task_records,
+)
 
 Result = TypeVar("Result")
 

@@ -22,13 +22,4 @@ def train_flow(
 
     The parameters are those of `imshard.train`.
     """
-    return run_as_tasks(
-        imshard.train,
-        "imshard-training",
-        labels=labels,
-        store=store,
-        workers=workers,
-        scheduler=scheduler,
-        config=config,
-        settings=settings,
-    )
+    return run_as_tasks(imshard.train, "imshard-training", **locals())

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from imshard import learn
@@ -13,7 +13,6 @@ from imshard.config import BuildSettings, Config
 from imshard.config.layers import Layer, read_layers, resolve
 from imshard.execution.job import Draft, Job, Request
 from imshard.execution.progress import Progress, no_progress
-from imshard.execution.workers import Workers
 from imshard.features import create_descriptor
 from imshard.stages import classify
 from imshard.stages.cluster import cluster
@@ -28,8 +27,8 @@ from imshard.stages.scan import scan
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from imshard.store.locations import Location
-from imshard.store.records import Manifest, Snapshot, Summary
-from imshard.store.snapshots import latest_snapshot, read_manifest, require_snapshot
+from imshard.store.records import Snapshot, Summary
+from imshard.store.snapshots import latest_snapshot, require_snapshot
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -42,6 +41,8 @@ _FROM_FEATURES: tuple[Stage, ...] = (project, build_index, link, cluster)
 STAGES: tuple[Stage, ...] = (scan, extract, *_FROM_FEATURES, classify.classify, publish)
 MAINTENANCE: tuple[Stage, ...] = (extract, merge_small, *_FROM_FEATURES, classify.classify, publish)
 _ATTEMPTS = 4
+_ROUTINE = ("index", "train", "maintenance")
+"""A run may build on these. After a rollback or a repair, somebody should look first."""
 
 
 def index(
@@ -70,7 +71,6 @@ def index(
     or at the `scheduler` address, or else on a local cluster. `move_sources` maps old roots to new ones. `wrap` is
     applied to each stage, which is how a flow makes it a task. If this raises, the store is as it was.
     """
-    started = time.monotonic()
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     given = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
     layers = read_layers(settings, config, sources=[os.fspath(source) for source in named] if named else None, **given)
@@ -80,8 +80,8 @@ def index(
     )
     files = Store(resolve(layers).store)
     base = latest_snapshot(files)
-    resolved = _checked(layers, base)
-    return _run(STAGES, resolved, request, files, base, client, progress, wrap, started).summary
+    job = Job.of(_checked(layers, base), request, files, base, client, progress)
+    return estimate(job) if dry_run else _run(STAGES, job, wrap).summary
 
 
 def train(
@@ -101,14 +101,13 @@ def train(
     It reads no source, and of the settings that shape a store it takes only `classifier`. The other arguments are
     those of `index`. The result is `Collection.classifier()`, with the `snapshot` and the `seconds` taken.
     """
-    started = time.monotonic()
     layers = read_layers(settings, config, store=store, labels=labels, workers=workers, scheduler=scheduler)
     files = Store(resolve(layers).store)
     base = require_snapshot(files)
     resolved = _as_built(_checked([*layers, {"classifier.enabled": True}], base), base, "classifier", "folder_labels")
     # A projection that learns from labels changes with them, and so does all that is built on it.
     stages = (*(_FROM_FEATURES if resolved.projection.learns_from_labels else ()), classify.train, publish)
-    draft = _run(stages, resolved, Request("train"), files, base, client, progress, wrap, started)
+    draft = _run(stages, Job.of(resolved, Request("train"), files, base, client, progress), wrap)
     return draft.report | {"snapshot": draft.summary.snapshot, "seconds": draft.summary.seconds}
 
 
@@ -124,12 +123,11 @@ def maintain(
 
     It lists no source and takes up no new setting or label file: those are for the next `index` to act on.
     """
-    started = time.monotonic()
     asked = resolve(read_layers(file=config, store=store, workers=workers, scheduler=scheduler))
     files = Store(asked.store)
     base = require_snapshot(files)
     resolved = _as_built(asked, base).model_copy(update={"labels": None})
-    return _run(MAINTENANCE, resolved, Request("maintenance"), files, base, None, progress, None, started).summary
+    return _run(MAINTENANCE, Job.of(resolved, Request("maintenance"), files, base, None, progress)).summary
 
 
 def _as_built(asked: Config, base: Snapshot, *excepted: str) -> Config:
@@ -140,35 +138,19 @@ def _as_built(asked: Config, base: Snapshot, *excepted: str) -> Config:
     )
 
 
-def _run(
-    stages: Sequence[Stage],
-    resolved: Config,
-    request: Request,
-    files: Store,
-    base: Snapshot | None,
-    client: "Client | None",
-    progress: Progress,
-    wrap: Callable[[Stage], Stage] | None,
-    started: float,
-) -> Draft:
-    generation = base.number + 1 if base else 1
-    lease = nullcontext() if request.dry_run else hold_lease(files, generation)
-    with Workers(resolved.workers, client or resolved.scheduler, resolved.dask) as pool, lease:
-        for attempt in range(1, _ATTEMPTS + 1):
-            job = Job(resolved, request, files, base, generation, pool, progress, started)
-            draft = Draft(manifest=read_manifest(files, base) if base else Manifest())
+def _run(stages: Sequence[Stage], job: Job, wrap: Callable[[Stage], Stage] | None = None) -> Draft:
+    """Run the stages under a lease, and again on the new snapshot if another run publishes first."""
+    attempts = iter(range(1, _ATTEMPTS))
+    with job.workers, hold_lease(job.store, job.generation):
+        while True:
             try:
-                if request.dry_run:
-                    return draft.replace(summary=estimate(job, draft))
-                return _run_stages(stages, job, draft, wrap)
+                return _run_stages(stages, job, wrap)
             except Overtaken:
-                base = latest_snapshot(files)
-                if attempt == _ATTEMPTS or base is None:
-                    raise
-                if base.action not in ("index", "train", "maintenance") or base.config != resolved.recorded():
+                base = require_snapshot(job.store)
+                if base.action not in _ROUTINE or base.config != job.config.recorded() or not next(attempts, 0):
                     raise
                 log.info("Another run published snapshot %d first. Building on it.", base.number)
-    raise AssertionError("unreachable")
+                job = replace(job, base=base)
 
 
 def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
@@ -185,7 +167,8 @@ def _checked(layers: list[Layer], base: Snapshot | None) -> Config:
     return config
 
 
-def _run_stages(stages: Sequence[Stage], job: Job, draft: Draft, wrap: Callable[[Stage], Stage] | None) -> Draft:
+def _run_stages(stages: Sequence[Stage], job: Job, wrap: Callable[[Stage], Stage] | None) -> Draft:
+    draft = job.first_draft()
     for stage in stages:
         start = time.monotonic()
         draft = (wrap(stage) if wrap else stage)(job, draft)

@@ -4,8 +4,7 @@ import math
 from contextlib import redirect_stdout
 
 import pyarrow as pa
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from imshard_flows.cli.output import print_tables
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from imshard.duplicates.comparison import overlay_copies
 from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up

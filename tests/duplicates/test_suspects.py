@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from PIL import Image
 
 from imshard.duplicates.sketches import SKETCH_BYTES, sketch, turn_transform, whole_likeness

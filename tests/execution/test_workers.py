@@ -3,7 +3,7 @@ import time
 import pytest
 from distributed import Client, LocalCluster, Security, get_worker
 
-from imshard.config.dask import ClusterAccess
+from imshard.config.settings import ClusterAccess
 from imshard.errors import RunError, UsageError
 from imshard.execution.workers import CALLS_A_THREAD, Workers
 from tests.conftest import free_port

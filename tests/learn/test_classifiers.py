@@ -8,8 +8,7 @@ from sklearn.datasets import make_circles
 
 from imshard import learn
 from imshard.errors import UsageError
-from imshard.learn.supervised import examples as examples_module
-from imshard.learn.supervised import svm as svm_module
+from imshard.learn.supervised import examples as examples_module, svm as svm_module
 from imshard.learn.supervised.descent import gradients
 from imshard.learn.supervised.losses import logistic
 from imshard.learn.supervised.members import MEMBERS

@@ -6,16 +6,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 from imshard.errors import UsageError
 from imshard.learn import Ensemble, Estimator
 from imshard.learn.blocks import as_blocks
-from imshard.learn.supervised import ensemble
-from imshard.learn.supervised import folds as folds_module
+from imshard.learn.supervised import ensemble, folds as folds_module
 from imshard.learn.supervised.decision import Decisions
 from imshard.learn.supervised.examples import FOLDS, Examples, assign_folds
 from imshard.learn.supervised.report import decision_report

@@ -4,8 +4,7 @@ from bisect import bisect
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from imshard.store import buckets, key_ranges
 

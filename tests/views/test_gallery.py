@@ -2,8 +2,7 @@ import io
 import shutil
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from PIL import Image
 
 from imshard.errors import ImageError, StoreError

@@ -1,3 +1,2 @@
-from . import columns as columns
-from . import launching as launching
+from . import columns as columns, launching as launching
 from .app import main as main

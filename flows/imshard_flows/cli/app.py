@@ -11,7 +11,8 @@ from typing import NoReturn
 import typer
 
 from imshard.errors import ImshardError, UsageError
-from imshard_flows.cli import building, classifying, maintaining, matching, reading, scheduling, text, viewing
+from imshard_flows.cli import building, classifying, maintaining, reading, recognising, scheduling, viewing
+from imshard_flows.cli.options import with_shared_options
 
 app = typer.Typer(
     help="Turn a large, changing image collection into something you can search, group and label.",
@@ -23,9 +24,9 @@ app = typer.Typer(
 )
 
 
-for group in (building, reading, classifying, matching, text, viewing, maintaining, scheduling):
+for group in (building, reading, classifying, recognising, viewing, maintaining, scheduling):
     for command in group.COMMANDS:
-        app.command()(command)
+        app.command()(with_shared_options(command))
 
 _INTERRUPTED = 130
 

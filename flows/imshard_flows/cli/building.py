@@ -7,7 +7,7 @@ from typer import Argument, Option, echo
 
 import imshard
 from imshard_flows import cli
-from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, settings_from
+from imshard_flows.cli.options import Json, Shared, Store
 from imshard_flows.cli.output import print_record, print_tables
 from imshard_flows.cli.progress import show_progress
 
@@ -23,10 +23,10 @@ Globs = list[str] | None
 
 
 def index(
+    shared: Shared,
     sources: Annotated[
         list[str] | None, Argument(help="Folders, globs, URLs, lists or archives to add. None: update all.")
     ] = None,
-    store: Store = None,
     profile: Profile = None,
     labels: Labels = None,
     objects: Annotated[bool, Option("--objects", help="Index the objects in each picture, each with its box.")] = False,
@@ -43,17 +43,12 @@ def index(
     move_source: Annotated[tuple[str, str] | None, Option(metavar="OLD NEW", help="A source has a new root.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would change, with time and disk.")] = False,
     no_prefect: NoPrefect = False,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
     """Build or update the store."""
-    flags = {"store": store, "profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
+    flags = {"profile": profile, "labels": labels, "workers": workers, "scheduler": scheduler}
     options: dict[str, Any] = {
-        "settings": settings_from(
-            assignments, objects=objects or None, include=include or None, exclude=exclude or None, **flags
-        ),
-        "config": config,
+        "settings": shared.settings(objects=objects or None, include=include or None, exclude=exclude or None, **flags),
+        "config": shared.config,
         "refit": refit,
         "retry_failed": retry_failed,
         "allow_deletions": allow_deletions,
@@ -64,8 +59,8 @@ def index(
         summary = _directly(sources, dry_run=True, **options)
     else:
         summary = (_directly if no_prefect else _as_flow)(sources, **options)
-    print_record(summary.model_dump(exclude=None if as_json else {"stages"}), as_json)
-    if summary.failed and not as_json and not dry_run:
+    print_record(summary.model_dump(exclude=None if shared.as_json else {"stages"}), shared.as_json)
+    if summary.failed and not shared.as_json and not dry_run:
         echo(f"`imshard errors` says why {summary.failed:,} failed.", err=True)
 
 

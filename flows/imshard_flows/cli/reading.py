@@ -5,18 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
-import imshard
 from imshard.errors import UsageError
-from imshard_flows.cli.options import Assignments, ConfigFile, Json, Store, Where
+from imshard_flows.cli.options import Shared, Where
 from imshard_flows.cli.output import print_record, print_rows, print_tables
 from imshard_flows.cli.scores import print_classifier
 
 
-def open_collection(store: str | None, config: str | None, assignments: list[str] | None) -> "imshard.Collection":
-    return imshard.Collection(imshard.api.store_location(store, config, assignments), config=config)
-
-
 def search(
+    shared: Shared,
     images: Annotated[list[str] | None, Argument(help="Pictures, folders of them, or ids of stored ones.")] = None,
     k: Annotated[int, Option("-k", min=1, help="Results for each query.")] = 10,
     where: Where = None,
@@ -27,16 +23,12 @@ def search(
     exact: Annotated[bool, Option("--exact", help="Compare with every image instead of using the index.")] = False,
     false_match_rate: Annotated[float | None, Option(metavar="RATE", help="For irises and faces.")] = None,
     no_rerank: Annotated[bool, Option("--no-rerank", help="Order by plain cosine.")] = False,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
     """Find similar images."""
     if not images and not like:
         raise UsageError("Name a picture to search for: imshard search IMAGE")
     marks: dict[str, Any] = {"like": like or (), "unlike": unlike or (), "feedback": feedback}
-    results = open_collection(store, config, assignments).search_batches(
+    results = shared.open().search_batches(
         images or (),
         k,
         where=where,
@@ -47,56 +39,47 @@ def search(
         **marks,
     )
     alone = not images or (len(images) == 1 and os.path.isfile(images[0]))
-    print_tables(results, as_json, hide=["query"] if alone else [], empty="No image matches.")
+    print_tables(results, shared.as_json, hide=["query"] if alone else [], empty="No image matches.")
 
 
 def status(
-    store: Store = None, config: ConfigFile = None, assignments: Assignments = None, as_json: Json = False
+    shared: Shared,
 ) -> None:
     """Show counts, size, models and history."""
-    facts = open_collection(store, config, assignments).status()
-    if as_json:
-        print_record(facts, as_json)
+    facts = shared.open().status()
+    if shared.as_json:
+        print_record(facts, shared.as_json)
         return
     history = facts.pop("history")
     facts["descriptors"] = [options.get("model") or name for name, options in facts["descriptors"].items()]
     for name, model in facts.pop("models").items():
         facts[name] = {key: value for key, value in model.items() if key not in ("epoch", "next_id")}
-    print_record(facts, as_json)
+    print_record(facts, shared.as_json)
     echo()
     print_rows(history)
 
 
 def errors(
-    store: Store = None, config: ConfigFile = None, assignments: Assignments = None, as_json: Json = False
+    shared: Shared,
 ) -> None:
     """List each file that is not indexed, and why."""
-    print_tables([open_collection(store, config, assignments).errors()], as_json, empty="Every listed file is indexed.")
+    print_tables([shared.open().errors()], shared.as_json, empty="Every listed file is indexed.")
 
 
 def clusters(
-    examples: Annotated[int, Option(min=1, help="Typical images for each cluster.")] = 2,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
+    shared: Shared, examples: Annotated[int, Option(min=1, help="Typical images for each cluster.")] = 2
 ) -> None:
     """List the clusters, with their size, spread and typical images."""
-    print_tables([open_collection(store, config, assignments).clusters(examples=examples)], as_json)
+    print_tables([shared.open().clusters(examples=examples)], shared.as_json)
 
 
-def outliers(
-    count: Annotated[int, Option("-k", min=1, help="How many.")] = 20,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
-) -> None:
+def outliers(shared: Shared, count: Annotated[int, Option("-k", min=1, help="How many.")] = 20) -> None:
     """List the most unusual images, with reasons."""
-    print_tables([open_collection(store, config, assignments).outliers(count)], as_json, hide=["id"])
+    print_tables([shared.open().outliers(count)], shared.as_json, hide=["id"])
 
 
 def duplicates(
+    shared: Shared,
     similar: Annotated[
         float | None, Option(metavar="COSINE", help="Also group images this close, such as 0.9.")
     ] = None,
@@ -104,32 +87,25 @@ def duplicates(
     distinct: Annotated[
         tuple[str, str] | None, Option("--not-duplicate", metavar="A B", help="Remember that these two differ.")
     ] = None,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
     """List each image that has a copy, and which one to keep."""
-    collection = open_collection(store, config, assignments)
+    collection = shared.open()
     if distinct:
         collection.mark_distinct(*distinct)
     groups = collection.duplicates(similar=similar, across=across)
-    print_tables([groups], as_json, hide=["id"], empty="No duplicates.")
+    print_tables([groups], shared.as_json, hide=["id"], empty="No duplicates.")
 
 
 def evaluate(
+    shared: Shared,
     k: Annotated[int, Option("-k", min=1, help="Results that are judged for each query.")] = 100,
     queries: Annotated[int, Option(min=1, help="Labelled images that are searched for, at most.")] = 5000,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
     """Measure the index, search, clusters and classifier on your own data."""
-    report = open_collection(store, config, assignments).evaluate(k=k, queries=queries)
-    classifier = None if as_json else report.pop("classifier")
-    curve = None if as_json else report.pop("det", None)
-    print_record(report, as_json)
+    report = shared.open().evaluate(k=k, queries=queries)
+    classifier = None if shared.as_json else report.pop("classifier")
+    curve = None if shared.as_json else report.pop("det", None)
+    print_record(report, shared.as_json)
     if curve:
         echo()
         print_rows(curve)
@@ -141,17 +117,14 @@ def evaluate(
 
 
 def export(
+    shared: Shared,
     file: Annotated[str, Argument(help="A .parquet or .csv file.")],
     vectors: Annotated[bool, Option("--vectors", help="Add each image's vector.")] = False,
     where: Where = None,
-    store: Store = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    as_json: Json = False,
 ) -> None:
     """Write one row for each image."""
-    rows = open_collection(store, config, assignments).export(file, vectors=vectors, where=where)
-    print_record({"file": file, "rows": rows}, as_json)
+    rows = shared.open().export(file, vectors=vectors, where=where)
+    print_record({"file": file, "rows": rows}, shared.as_json)
 
 
 COMMANDS = (search, status, errors, clusters, outliers, duplicates, evaluate, export)

@@ -1,9 +1,9 @@
-from .layers import parse_assignments as parse_assignments
-from .layers import read_layers as read_layers
-from .layers import resolve as resolve
-from .section import Options as Options
-from .settings import BuildSettings as BuildSettings
-from .settings import ClusterSettings as ClusterSettings
-from .settings import Config as Config
-from .settings import Limits as Limits
-from .settings import ProjectionSettings as ProjectionSettings
+from .layers import parse_assignments as parse_assignments, read_layers as read_layers, resolve as resolve
+from .settings import (
+    BuildSettings as BuildSettings,
+    ClusterSettings as ClusterSettings,
+    Config as Config,
+    Limits as Limits,
+    Options as Options,
+    ProjectionSettings as ProjectionSettings,
+)

@@ -12,8 +12,7 @@ from typing import Any
 import yaml
 
 from imshard.config.checking import build_record, nearest
-from imshard.config.section import Options
-from imshard.config.settings import Config
+from imshard.config.settings import Config, Options
 from imshard.errors import UsageError
 
 Layer = dict[str, Any]

@@ -1,12 +1,16 @@
 """Every setting, with its type and its default. config.yaml documents them."""
 
-from typing import Literal
+import json
+from contextlib import suppress
+from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from imshard.config.classifier import ClassifierSettings
-from imshard.config.dask import ClusterAccess
-from imshard.config.section import Options, Section
+Options = dict[str, Any]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
 class ProjectionSettings(Section):
@@ -49,11 +53,55 @@ class OutlierSettings(Section):
     method: Literal["auto", "neighbours", "parzen", "mixture"] | None = "auto"
 
 
+class ClassifierSettings(Section):
+    enabled: bool = False
+    input: Literal["vectors", "features"] = "vectors"
+    members: list[str] | None = None
+    options: dict[str, Options] | None = None
+    method: Literal["stacking", "voting", "bagging"] = "stacking"
+    priors: dict[str, PositiveFloat] | Literal["equal"] | None = None
+    loss: dict[str, dict[str, NonNegativeFloat]] | None = None
+    min_confidence: float = Field(default=0.0, ge=0, le=1)
+    novelty: float = Field(default=0.01, ge=0, le=0.5)
+
+    @field_validator("members", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("options")
+    @classmethod
+    def _typed(cls, options: dict[str, Options] | None) -> dict[str, Options] | None:
+        """Values from `--set` and variables are text, and the members' settings have no types to read them by."""
+        return options and {name: {key: _number(each) for key, each in own.items()} for name, own in options.items()}
+
+
+def _number(value: Any) -> Any:
+    with suppress(TypeError, ValueError):
+        return json.loads(value)
+    return value
+
+
 class Limits(Section):
     max_pixels: PositiveInt = 300_000_000
     max_file_bytes: PositiveInt = 1_000_000_000
     stall_seconds: PositiveFloat = 120
     retries: int = Field(default=8, ge=0, le=20)
+
+
+class ClusterAccess(Section):
+    connect_seconds: PositiveFloat = 20
+    wait_seconds: PositiveFloat = 600
+    """How long a run may be left with no worker, at its start or later."""
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    cluster: str | None = None
+    """The dotted name of a Dask cluster class, which is made with `options` and closed when the run ends."""
+    options: Options = Field(default_factory=dict)
+    minimum: PositiveInt = 1
+    maximum: PositiveInt | None = None
+    """If given, that cluster adapts between `minimum` and this many workers."""
 
 
 class BuildSettings(Section):

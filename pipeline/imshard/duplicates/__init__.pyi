@@ -1,1 +1,1 @@
-from . import stored as stored
+from . import stored as stored, suspects as suspects

@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 from numpy.typing import NDArray
 
 from imshard.config import Limits
@@ -14,7 +13,7 @@ from imshard.duplicates.copy_quality import find_flaws
 from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.errors import ImageError
 from imshard.execution.sandbox import Beat
-from imshard.sources.reading import Content, read_members
+from imshard.sources.reading import Content, read_again
 
 _HELD = 16
 _LARGE = 2_000_000
@@ -27,13 +26,12 @@ def compare_pairs(
     """A verdict on some `pairs` of rows of `members`, which is UNREADABLE if either has changed or gone."""
     contents: dict[int, Content] = {}
     wanted = list(dict.fromkeys(pairs[positions].ravel().tolist()))
-    arriving = zip(wanted, read_members(members.take(wanted), limits), strict=True)
+    arriving = zip(wanted, read_again(members.take(wanted), limits), strict=True)
 
     @lru_cache(_HELD)
     def evidence(position: int) -> ComparedPicture:
-        content = contents[position]
-        if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != members["digest"][position].as_py():
-            raise ImageError("changed or unreadable")
+        if isinstance(content := contents[position], ImageError):
+            raise content
         return ComparedPicture(content, max_pixels=limits.max_pixels)
 
     def judge(first: ComparedPicture, second: ComparedPicture) -> Verdict:

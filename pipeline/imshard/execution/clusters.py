@@ -14,7 +14,7 @@ import dask
 from distributed import Client, LocalCluster, Security
 from distributed.deploy import Cluster
 
-from imshard.config.dask import ClusterAccess
+from imshard.config.settings import ClusterAccess
 from imshard.errors import RunError, UsageError
 
 _QUIET_DASK = {

@@ -1,9 +1,13 @@
 """What every stage is given, and the small record that one hands to the next."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import Field
 
 from imshard.config import Config
@@ -11,6 +15,9 @@ from imshard.execution.progress import Progress
 from imshard.execution.workers import Workers
 from imshard.store.files import Store
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
+from imshard.store.snapshots import read_manifest
+
+Tabulate = Callable[[NDArray[np.float32]], pa.Table]
 
 
 @dataclass(frozen=True)
@@ -53,14 +60,7 @@ class Draft(Record):
 
     def without_parts(self, *names: str) -> "Draft":
         """Forget some arrays and tables of every segment, so that their stage makes them again."""
-        return self.with_segments([drop_parts(segment, names) for segment in self.manifest.segments])
-
-
-def drop_parts(segment: Segment, names: Sequence[str]) -> Segment:
-    return segment.replace(
-        arrays={name: array for name, array in segment.arrays.items() if name not in names},
-        tables={name: table for name, table in segment.tables.items() if name not in names},
-    )
+        return self.with_segments([each.keeping(lambda name, _: name not in names) for each in self.manifest.segments])
 
 
 def lacking(manifest: Manifest, *parts: str) -> list[Segment]:
@@ -82,6 +82,16 @@ class Job:
     started: float
     """On the clock of `time.monotonic`."""
 
+    @classmethod
+    def of(
+        cls, config: Config, request: Request, store: Store, base: Snapshot | None, client: Any, progress: Progress
+    ) -> Self:
+        workers = Workers(config.workers, client or config.scheduler, config.dask)
+        return cls(config, request, store, base, base.number + 1 if base else 1, workers, progress, time.monotonic())
+
+    def first_draft(self) -> Draft:
+        return Draft(manifest=read_manifest(self.store, self.base) if self.base else Manifest())
+
     def folder(self, kind: str) -> str:
         return self.store.new_folder(kind, self.generation)
 
@@ -98,3 +108,20 @@ class Job:
                 results[position] = result
                 advance(sum(segment.indexed for segment in groups[position]))
         return [each for result in results for each in result]
+
+    def fill_table(
+        self, label: str, draft: Draft, name: str, inputs: Sequence[str], load: Callable[[Store], Tabulate]
+    ) -> Draft:
+        """Give the table `name` to each segment that lacks it, made from its `inputs` by the model that `load` gives."""
+        return draft.with_segments(self.update(label, lacking(draft.manifest, name), _tabulate, name, inputs, load))
+
+
+def _tabulate(
+    store: Store, generation: int, segments: Sequence[Segment], name: str, inputs: Sequence[str], load: Any
+) -> list[Segment]:
+    tabulate, done = load(store), []
+    for segment in segments:
+        table = tabulate(np.hstack([store.read_array(segment.arrays[each]) for each in inputs], dtype=np.float32))
+        file = store.write_table(f"{store.new_folder('segments', generation)}/{name}", table)
+        done.append(segment.replace(tables=segment.tables | {name: file}))
+    return done

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from imshard import __version__, execution
-from imshard.config.dask import ClusterAccess
+from imshard.config.settings import ClusterAccess
 from imshard.errors import ImshardError, RunError
 from imshard.execution.sandbox import call_sandboxed, close_sandboxes
 from imshard.system.dask_waits import RECOUNT_SECONDS, await_workers, explained, gather, patient_for

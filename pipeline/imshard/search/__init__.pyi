@@ -1,3 +1,1 @@
-from . import evaluation as evaluation
-from . import ranking as ranking
-from . import refinement as refinement
+from . import evaluation as evaluation, ranking as ranking, refinement as refinement

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 from numpy.typing import NDArray
 
 from imshard.errors import ImageError
@@ -15,7 +14,7 @@ from imshard.search import feedback
 from imshard.search.ranking import Search
 from imshard.search.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Match, Region, RegionFinder
 from imshard.snapshot.queries import ImageLike, Query
-from imshard.sources.reading import Content, read_members
+from imshard.sources.reading import Content, read_again
 from imshard.store.rows import WHEREABOUTS, rows_at
 
 log = logging.getLogger(__name__)
@@ -70,14 +69,13 @@ def _matches(search: Search, finder: RegionFinder, places: NDArray[np.int64]) ->
     rows = rows_at(search.state.store, search.state.segments, places, [*WHEREABOUTS, "digest"])
     unread = []
 
-    def find(candidate: tuple[Content, bytes]) -> Match | None:
-        content, digest = candidate
-        if isinstance(content, ImageError) or xxhash.xxh3_128_digest(content) != digest:
-            unread.append(digest)
+    def find(content: Content) -> Match | None:
+        if isinstance(content, ImageError):
+            unread.append(content)
             return None
         return finder.find(Picture(content, max_pixels=limits.max_pixels))
 
-    found = list(in_parallel(find, zip(read_members(rows, limits), rows["digest"].to_pylist(), strict=True)))
+    found = list(in_parallel(find, read_again(rows, limits)))
     if unread:
         log.warning(
             "%d of the %d candidates have changed or cannot be read, and were not checked.", len(unread), len(found)

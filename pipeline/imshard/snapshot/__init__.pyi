@@ -1,6 +1,8 @@
-from . import conditions as conditions
-from . import export as export
-from . import index as index
-from . import pictures as pictures
-from . import queries as queries
-from . import vectors as vectors
+from . import (
+    conditions as conditions,
+    export as export,
+    index as index,
+    pictures as pictures,
+    queries as queries,
+    vectors as vectors,
+)

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -14,7 +13,7 @@ from imshard.errors import ImageError, ImshardError
 from imshard.images.decode import Picture, shrink_to
 from imshard.snapshot.state import State
 from imshard.sources.query_files import read_named
-from imshard.sources.reading import read_members
+from imshard.sources.reading import read_again
 from imshard.store.locations import absolute
 from imshard.store.parts import THUMBNAILS
 from imshard.store.rows import WHEREABOUTS, by_segment, each_segment, rows_at
@@ -47,11 +46,9 @@ class Pictures:
     def original(self, place: int) -> bytes:
         """The file's bytes, if they are still those that were indexed."""
         rows = rows_at(self._state.store, self._state.segments, np.array([place]), [*WHEREABOUTS, "digest"])
-        (content,) = read_members(rows, self._limits)
+        (content,) = read_again(rows, self._limits)
         if isinstance(content, ImageError):
-            raise ImageError(f"Cannot read {rows['path'][0]}: {content}.", "missing")
-        if xxhash.xxh3_128_digest(content) != rows["digest"][0].as_py():
-            raise ImageError(f"{rows['path'][0]} has changed since it was indexed. Run `imshard index`.", "missing")
+            raise ImageError(f"Cannot read {rows['path'][0]}: {content}. Run `imshard index`.", "missing")
         return content
 
     def preview(self, place: int, side: int) -> bytes:

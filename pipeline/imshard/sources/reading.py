@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
+import xxhash
 
 from imshard.config import Limits
 from imshard.errors import ImageError
@@ -134,3 +135,10 @@ def _read_plain(member: Member, limits: Limits) -> Content:
                 return ImageError(reason, status)
         time.sleep(0.1 * 3**attempt)
         attempt += 1
+
+
+def read_again(rows: pa.Table, limits: Limits) -> Generator[Content, None, None]:
+    """`read_members` for stored rows. A file counts only if it still has its row's `digest`."""
+    for content, digest in zip(read_members(rows, limits), rows["digest"].to_pylist(), strict=True):
+        is_edited = isinstance(content, bytes) and xxhash.xxh3_128_digest(content) != digest
+        yield ImageError("it has changed since it was indexed", "unreadable") if is_edited else content

@@ -1,6 +1,6 @@
 """Cluster: fit clusters, a map and an outlier model on a sample, and apply them to the images that are new."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from imshard import learn
 from imshard.clusters.methods import assign_clusters, fit_clusters
 from imshard.config import ClusterSettings
-from imshard.execution.job import Draft, Job, lacking
+from imshard.execution.job import Draft, Job, Tabulate
 from imshard.stages.link import outlier_method
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
 from imshard.store.parts import CLUSTERS, OUTLIERS, VECTORS
-from imshard.store.records import Manifest, Model, Segment, fingerprint
+from imshard.store.records import Manifest, Model, fingerprint
 from imshard.store.rows import by_segment
 from imshard.store.selection import Selection, blocks_of, sample_places
 
@@ -45,7 +45,7 @@ def _keep_up(
     name: str,
     settings: Any,
     fit: Callable[[Job, Manifest], tuple[Arrays, dict[str, Any]]],
-    apply: Callable[[NDArray[Any], Arrays], pa.Table],
+    apply: Callable[..., pa.Table],
 ) -> Draft:
     """Fit the model `name` if the vectors or its settings are new, and fill in the segments' tables of that name."""
     key, model = fingerprint(epoch_of(draft.manifest), settings), draft.manifest.models.get(name)
@@ -54,24 +54,11 @@ def _keep_up(
             arrays, facts = fit(job, draft.manifest)
         model = Model(key=key, arrays=job.store.write_arrays(job.folder("models"), arrays), facts=facts)
         draft = draft.without_parts(name).with_manifest(models=draft.manifest.models | {name: model})
-    label = f"Assigning {name}"
-    return draft.with_segments(job.update(label, lacking(draft.manifest, name), _apply_model, name, model, apply))
+    return job.fill_table(f"Assigning {name}", draft, name, [VECTORS], partial(_applying, model, apply))
 
 
-def _apply_model(
-    store: Store,
-    generation: int,
-    segments: Sequence[Segment],
-    name: str,
-    model: Model,
-    apply: Callable[[NDArray[Any], Arrays], pa.Table],
-) -> list[Segment]:
-    arrays, done = store.read_arrays(model.arrays), []
-    for segment in segments:
-        table = apply(store.read_array(segment.arrays[VECTORS]).astype(np.float32), arrays)
-        file = store.write_table(f"{store.new_folder('segments', generation)}/{name}", table)
-        done.append(segment.replace(tables=segment.tables | {name: file}))
-    return done
+def _applying(model: Model, apply: Callable[..., pa.Table], store: Store) -> Tabulate:
+    return partial(apply, arrays=store.read_arrays(model.arrays))
 
 
 def _small_sample(job: Job, manifest: Manifest) -> Selection:

@@ -14,6 +14,7 @@ from imshard.extraction.recipes import DESCRIBING, Recipe, pin_descriptors
 from imshard.extraction.shards import pack
 from imshard.stages.project import refit_reason
 from imshard.stages.scan import survey
+from imshard.stages.scan.changes import Changes
 from imshard.store.files import parquet_table
 from imshard.store.records import Summary
 from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, numbered, read_rows
@@ -31,8 +32,12 @@ class Estimate(Summary):
     estimated_bytes: int = 0
 
 
-def estimate(job: Job, draft: Draft) -> Estimate:
-    draft, changes = survey(job, draft)
+def estimate(job: Job) -> Estimate:
+    with job.workers:
+        return _estimate(job, *survey(job, job.first_draft()))
+
+
+def _estimate(job: Job, draft: Draft, changes: Changes) -> Estimate:
     manifest, arrivals = draft.manifest, changes.arrivals
     to_read = arrivals.filter(pc.is_null(arrivals["status"]))
     changed = (

@@ -1,3 +1,1 @@
-from . import aws as aws
-from . import buckets as buckets
-from . import records as records
+from . import aws as aws, buckets as buckets, records as records

@@ -31,6 +31,13 @@ class Checked(NamedTuple):
     """Names within the store."""
     repaired: bool = False
 
+    def require_whole(self, repairing: str) -> None:
+        if self.damaged and not self.repaired:
+            raise StoreError(
+                f"{self.damaged[0]} is missing or damaged ({len(self.damaged)} in all). "
+                f"Restore from a backup, or run {repairing}."
+            )
+
 
 class Collected(NamedTuple):
     files: int
@@ -185,16 +192,8 @@ def _without(manifest: Manifest, damaged: set[str]) -> Manifest:
     def whole(record: Record) -> bool:
         return not any(file.name in damaged for file in record.files())
 
-    segments = [
-        segment.replace(
-            arrays={name: array for name, array in segment.arrays.items() if whole(array)},
-            tables={name: table for name, table in segment.tables.items() if whole(table)},
-        )
-        for segment in manifest.segments
-        if whole(segment.rows)
-    ]
     return manifest.replace(
-        segments=tuple(segments),
+        segments=tuple(each.keeping(lambda _, part: whole(part)) for each in manifest.segments if whole(each.rows)),
         columns={name: file for name, file in manifest.columns.items() if whole(file)},
         lessons=tuple(filter(whole, manifest.lessons)),
         models={name: model for name, model in manifest.models.items() if whole(model)},

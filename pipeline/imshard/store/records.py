@@ -1,7 +1,7 @@
 """The frozen records that name a store's files. Their JSON is the store's format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -109,6 +109,13 @@ class Segment(Record):
     @property
     def listed(self) -> int:
         return self.indexed + self.failed + self.skipped
+
+    def keeping(self, wanted: Callable[[str, Record], bool]) -> Self:
+        """With only the arrays and tables that are `wanted`, by their name and record."""
+        arrays, tables = (
+            {name: each for name, each in kind.items() if wanted(name, each)} for kind in (self.arrays, self.tables)
+        )
+        return self.replace(arrays=arrays, tables=tables)
 
     def has(self, *parts: str) -> bool:
         """Whether it has an array or a table of each of these names."""

@@ -1,2 +1,1 @@
-from . import report as report
-from . import server as server
+from . import report as report, server as server

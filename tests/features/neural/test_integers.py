@@ -5,8 +5,7 @@ import hashlib
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from imshard.features import create_descriptor
 from imshard.features.neural.mobilenet_graph import layout_patterns

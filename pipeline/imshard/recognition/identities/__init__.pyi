@@ -1,2 +1,1 @@
-from . import hamming as hamming
-from . import verification as verification
+from . import hamming as hamming, verification as verification

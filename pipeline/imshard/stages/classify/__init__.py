@@ -52,17 +52,5 @@ def _with_model(draft: Draft, model: Model | None) -> Draft:
 
 
 def _predict(job: Job, draft: Draft) -> Draft:
-    manifest = draft.manifest
-    shared = manifest.models[CLASSIFIER], input_names(manifest, job.config.classifier.input)
-    return draft.with_segments(job.update("Predicting", lacking(manifest, PREDICTIONS), _predict_segments, *shared))
-
-
-def _predict_segments(
-    store: Store, generation: int, segments: Sequence[Segment], model: Model, names: Sequence[str]
-) -> list[Segment]:
-    classifier, predicted = StoredClassifier(store, model), []
-    for segment in segments:
-        table = classifier.decide(np.hstack([store.read_array(segment.arrays[name]) for name in names]))
-        file = store.write_table(f"{store.new_folder('segments', generation)}/{PREDICTIONS}", table)
-        predicted.append(segment.replace(tables=segment.tables | {PREDICTIONS: file}))
-    return predicted
+    model, names = draft.manifest.models[CLASSIFIER], input_names(draft.manifest, job.config.classifier.input)
+    return job.fill_table("Predicting", draft, PREDICTIONS, names, lambda store: StoredClassifier(store, model).decide)

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imshard import projection
+from imshard import learn, projection
 from imshard.execution.job import Job
-from imshard.learn.blocks import RowBlocks
 from imshard.learn.spans import Loader
 from imshard.projection import Projection
 from imshard.stages.project.supervision import Supervision
@@ -40,7 +39,7 @@ class HeldOutProjection:
     manifest: Manifest
     places: NDArray[np.int64]
 
-    def __call__(self, held: NDArray[np.bool_]) -> RowBlocks:
+    def __call__(self, held: NDArray[np.bool_]) -> "learn.RowBlocks":
         config, hidden = self.job.config, self.places[held]
         features = self._features(np.setdiff1d(self._sample, hidden))
         examples = self._supervision.without(hidden).examples() if self._supervision else None
@@ -49,7 +48,7 @@ class HeldOutProjection:
         )
         rows = self._features(self.places)
         loaders = [partial(_vectors, fitted, load) for load in rows.loaders]
-        return RowBlocks(loaders, rows.lengths, fitted.dimensions, rows.client)
+        return learn.RowBlocks(loaders, rows.lengths, fitted.dimensions, rows.client)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -81,9 +80,9 @@ class HeldOutProjection:
         shown = ~np.isin(places, hidden)
         return (features[shown], answers[shown]) if shown.any() else None
 
-    def _features(self, places: NDArray[np.int64]) -> RowBlocks:
+    def _features(self, places: NDArray[np.int64]) -> "learn.RowBlocks":
         loaders = blocks_of(self.job.store, self.manifest.segments, self._names, places, _ROWS_A_BLOCK)
-        return RowBlocks.of(loaders, self.job.workers.client)
+        return learn.RowBlocks.of(loaders, self.job.workers.client)
 
 
 def _vectors(fitted: Projection, features: Loader) -> NDArray[np.float32]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from imshard import duplicates
 from imshard.duplicates.stored import read_verdicts
-from imshard.duplicates.suspects import choose_pairs
 from imshard.execution.job import Draft, Job, lacking
 from imshard.neighbours.threads import one_thread
 from imshard.snapshot.index import shared_index
@@ -96,7 +96,7 @@ def _link_segments(
                 sides = np.minimum(batch["width"].to_numpy(), batch["height"].to_numpy())[first]
                 sketches = index.sketches(own[first])
                 theirs = index.sketches(positions[first].ravel()).reshape(*positions[first].shape, sketches.shape[1])
-                at, columns = np.nonzero(choose_pairs(similarity[first], sketches, theirs, sides))
+                at, columns = np.nonzero(duplicates.suspects.choose_pairs(similarity[first], sketches, theirs, sides))
                 suspects.append(np.column_stack([places[first][at], others[first][at, columns]]))
         arrays = store.write_arrays(
             store.new_folder("segments", generation), {NEIGHBOURS: neighbours, DISTANCES: distances}

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imshard import duplicates
 from imshard.config import Limits
 from imshard.duplicates.follow_up import FOLLOW_UPS, follow_up
 from imshard.duplicates.pairs import Pairs, distinct_pairs
 from imshard.duplicates.stored import among, images_and_copies, pairs_in, read_verdicts, translate
-from imshard.duplicates.suspects import shading, turned_pairs
 from imshard.duplicates.verdicts import UNREADABLE, Verdict
 from imshard.execution.blame import map_sandboxed
 from imshard.execution.job import Draft, Job
@@ -72,7 +72,9 @@ def _bereaved(verdicts: pa.Table, keys: NDArray[np.int64]) -> Pairs:
 def _turned(store: Store, tiers: tuple[Tier, ...], places: NDArray[np.int64]) -> Pairs:
     index = StoredIndex(store, tiers)
     blocks = np.array_split(index.positions_of(places), -(-len(places) // _SKETCHES_AT_ONCE))
-    return turned_pairs(np.concatenate([shading(index.sketches(block)) for block in blocks]))
+    return duplicates.suspects.turned_pairs(
+        np.concatenate([duplicates.suspects.shading(index.sketches(block)) for block in blocks])
+    )
 
 
 def _following(job: Job, draft: Draft, verdicts: pa.Table) -> Pairs:
