@@ -10,7 +10,7 @@ from imshard.config.layers import parse_assignments, profile_names, read_layers,
 from imshard.errors import UsageError
 from imshard.features import create_descriptor
 
-EXAMPLE = Path(__file__).parent.parent / "config.yaml"
+EXAMPLE = Path(__file__).parents[2] / "config.yaml"
 
 
 @pytest.fixture(autouse=True)

@@ -315,10 +315,10 @@ def test_idx_labels_that_come_later_are_read_without_decoding_again(place, store
 
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.sets(st.lists(st.sampled_from("abc"), max_size=4).map(tuple), min_size=1), st.sampled_from([0, 1e9]))
-def test_a_tree_is_listed_in_one_order_however_slow_its_disk(tmp_path_factory, folders, slow):
+def test_a_tree_is_listed_in_one_order_however_slow_its_disk(tmp_path_factory, tree, slow):
     root = tmp_path_factory.mktemp("tree")
-    for folder in folders:
+    for folder in tree:
         write(root.joinpath(*folder, "x.jpg"), b"")
     with mock.patch.multiple(folders, _WAITING=slow, _FOLDERS_AT_ONCE=3):
         listed = folders.list_folder(str(root))["path"].to_pylist()
-    assert listed == [str(root.joinpath(*folder, "x.jpg")) for folder in sorted(folders)]
+    assert listed == [str(root.joinpath(*folder, "x.jpg")) for folder in sorted(tree)]

@@ -82,7 +82,8 @@ def test_labels_are_saved_and_filter_as_plain_values(client, own_store, image):
         ("GET", "/api/images/1.jpg/preview", None, 422, "path.id"),
         ("GET", "/static/%2e%2e/server.py", None, 404, "Not Found"),
         ("GET", "/tabs/other", None, 404, "overview"),
-        ("POST", "/api/labels", b'{"labels": {"7": " "}}', 422, "labels"),
+        ("POST", "/api/labels", b'{"labels": {"7": ["cat"]}}', 422, "labels"),
+        ("POST", "/api/labels", b'{"labels": {"7": 3}}', 422, "labels"),
         ("POST", "/api/labels", b'{"labels": {"7": "\\ud800"}}', 422, "labels"),
         ("POST", "/api/labels", b'{"labels": {"7": "cat"}}', 404, "No image"),
     ],
@@ -198,3 +199,11 @@ def test_labels_that_another_process_saves_are_taken_up(client, own_store, image
     client.get("/api/status")
     assert client.get(f"/api/images/{image}").json()["label"] == "late"
     assert ids_in(client.get("/api/search", params={"id": image, "label": "late"})) == [image]
+
+
+@pytest.mark.parametrize("nothing", [None, " "])
+def test_an_empty_label_takes_one_back(client, image, nothing):
+    before = client.get(f"/api/images/{image}").json()["label"]
+    for label, shown in (("mine", "mine"), (nothing, before)):
+        assert client.post("/api/labels", json={"labels": {image: label}}).json() == {"saved": 1}
+        assert client.get(f"/api/images/{image}").json()["label"] == shown

@@ -112,7 +112,7 @@ class Job:
     def fill_table(
         self, label: str, draft: Draft, name: str, inputs: Sequence[str], load: Callable[[Store], Tabulate]
     ) -> Draft:
-        """Give the table `name` to each segment that lacks it, made from its `inputs` by the model that `load` gives."""
+        """Give the table `name` to each segment that lacks it, made of its `inputs` by what `load` gives."""
         return draft.with_segments(self.update(label, lacking(draft.manifest, name), _tabulate, name, inputs, load))
 
 

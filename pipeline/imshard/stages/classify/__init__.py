@@ -1,18 +1,14 @@
 """Classify: keep the classifier fitted in the current space, and give every image its prediction."""
 
 import logging
-from collections.abc import Sequence
-
-import numpy as np
 
 from imshard.classification.predictions import StoredClassifier, input_names
 from imshard.errors import UsageError
-from imshard.execution.job import Draft, Job, lacking
+from imshard.execution.job import Draft, Job
 from imshard.stages.classify.training import fit_classifier, training_set
 from imshard.stages.project import epoch_of
-from imshard.store.files import Store
 from imshard.store.parts import CLASSIFIER, PREDICTIONS
-from imshard.store.records import Manifest, Model, Segment, fingerprint
+from imshard.store.records import Manifest, Model, fingerprint
 
 log = logging.getLogger(__name__)
 
