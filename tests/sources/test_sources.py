@@ -18,6 +18,7 @@ from hypothesis import given, settings, strategies as st
 
 import imshard
 from imshard.errors import RunError, SourceError, StoreError, UsageError
+from imshard.sources import folders
 from imshard.sources.roots import list_source
 from imshard.store.records import Source
 from tests.support import (
