@@ -37,7 +37,7 @@
 # From features to one vector an image.
 #projection:
 #  dimensions: 128
-#  sample: 10000        # Images that it is fitted on.
+#  sample: null         # Images that it is fitted on: a number, all, or null for a hundredth but at least 10,000.
 #  method: pca          # Or factor: factor analysis, which first gives every column the same noise.
 #  whitening: 0.6       # From 0, plain PCA, to 1, equal variance on every axis.
 #  variance: 1.0        # Use only the axes that explain this share of the variance.
@@ -55,9 +55,9 @@
 
 #clusters:
 #  method: kmeans       # Or spherical, minibatch, fuzzy, mixture or full_mixture.
-#  k: null              # A number, auto to choose by silhouette, or null for the root of half the sample.
+#  k: null              # A number, auto to choose by silhouette, or null for the root of half the images.
 #  fuzziness: 1.15      # For fuzzy.
-#  sample: 100000       # Images that they are fitted on.
+#  sample: null         # Images that they are fitted on: a number, all, or null for 100 a cluster but at least 100,000.
 #  map_side: 16         # Cells along each side of the map, at most.
 
 #duplicates:

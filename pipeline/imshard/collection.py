@@ -202,9 +202,8 @@ class Collection:
 
     def export(self, file: str | os.PathLike[str], *, vectors: bool = False, where: str | None = None) -> int:
         """Write `images()` to a .parquet or .csv file, and return the number of rows. It never replaces an input."""
-        images = self._where(where, self._images.names)
-        snapshot.export.export(self._state, images, file, vectors=vectors, config=self._config)
-        return len(images)
+        parts = self._parts_where(where, self._images.names)
+        return snapshot.export.export(self._state, parts, file, vectors=vectors, config=self._config)
 
     @cached_property
     def _pictures(self) -> "Pictures":
@@ -215,14 +214,20 @@ class Collection:
         return snapshot.queries.Embedder(self._state)
 
     def _where(self, condition: str | None, columns: Sequence[str]) -> pa.Table:
-        if not condition:
-            return self._images.table(columns)
-        passing = np.isin(self._state.places, snapshot.conditions.places_where(self._images, condition))
-        return self._images.table(columns).filter(passing)
+        return pa.concat_tables(self._parts_where(condition, columns))
+
+    def _parts_where(self, condition: str | None, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for part in self._images.in_parts():
+            table = part.table(columns)
+            yield (
+                table.filter(np.isin(table["place"], snapshot.conditions.places_where(part, condition)))
+                if condition
+                else table
+            )
 
     def _forget_annotations(self) -> None:
         self._images.forget_labels()
         self._allowed.cache_clear()
 
     def _restrict(self, condition: str) -> list[Any]:
-        return self._state.index.restrict(snapshot.conditions.places_where(self._images, condition))
+        return self._state.index.restrict(self._where(condition, [])["place"].to_numpy())

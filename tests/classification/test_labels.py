@@ -10,6 +10,7 @@ import pytest
 import imshard
 from imshard.errors import StoreError, UsageError
 from imshard.store import annotations
+from imshard.store.files import Store
 from tests.support import build, column, fill, no_room, write
 
 
@@ -133,3 +134,38 @@ def test_the_later_word_wins_on_a_machine_whose_clock_is_behind(photos, store, f
     monkeypatch.setattr(annotations.time, "time_ns", lambda: 5)
     imshard.open(store).label({photos / "00000.jpg": "owl"})
     assert shown(store)["n0"] == "owl"
+
+
+@pytest.fixture
+def many_writes(photos, store, file):
+    for number in range(annotations.MANY_ENTRIES):
+        imshard.open(store).label({photos / "00004.jpg": f"try {number}"})
+    return CORRECTED | {"n4": f"try {number}"}
+
+
+def test_gc_merges_many_writes_into_two_copies_that_keep_their_authors(photos, store, file, many_writes):
+    imshard.gc(store)
+    first, _ = sorted(store.glob("annotations/*/*"))
+    build(None, store, labels=table(file, n0="cat", n1="owl"))
+    imshard.open(store).label({photos / "00004.jpg": "last"})
+    first.write_bytes(b"noise")
+    assert shown(store) == many_writes | {"n1": "owl", "n4": "last"}
+    assert imshard.check(store).damaged == [str(first.relative_to(store))]
+
+
+def test_a_merge_that_is_cut_short_or_meets_a_reader_loses_nothing(store, many_writes, monkeypatch):
+    files = Store(str(store))
+    before, listed = annotations.read_log(files, annotations.LABEL), annotations.counted_entries
+    with no_room(lambda path: "merged-spare" in path):
+        imshard.gc(store)
+    assert annotations.read_log(files, annotations.LABEL).to_pylist() == before.to_pylist()
+
+    def merging_after_the_listing(files):
+        monkeypatch.undo()
+        entries = listed(files)
+        imshard.gc(store)
+        return entries
+
+    monkeypatch.setattr(annotations, "counted_entries", merging_after_the_listing)
+    assert annotations.read_log(files, annotations.LABEL).to_pylist() == before.to_pylist()
+    assert len(list(store.glob("annotations/*/*"))) == 2

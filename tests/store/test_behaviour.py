@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from distributed import Client
 
 import imshard
 from imshard.errors import RunError, SourceError, StoreError, UsageError
@@ -238,3 +239,15 @@ def test_a_refused_first_run_leaves_no_folder(tmp_path, store):
     with pytest.raises(SourceError):
         build(tmp_path / "absent", store)
     assert not store.exists()
+
+
+@pytest.mark.parametrize("remote_workers", [False, True])
+def test_workers_keep_one_copy_of_a_remote_index(bucket, tmp_path, remote_workers):
+    put(bucket, *range(6))
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=1, processes=False, set_as_default=False, **loopback) as client:
+        for seed in range(3):
+            options = {"client": client} if remote_workers else {}
+            build(bucket / "in", bucket / "store", settings={"seed": seed}, **options)
+    cached = {file.name for file in (tmp_path / "cache").glob("imshard/stores/*/indexes/*")}
+    assert cached and cached <= {file.checksum for file in manifest_of(bucket / "store").tiers[0].files()}

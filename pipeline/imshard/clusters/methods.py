@@ -17,18 +17,16 @@ _MEMBERSHIPS = 3
 """An image's largest memberships are stored; the rest are next to nothing."""
 
 
-def fit_clusters(
-    rows: "learn.RowBlocks", count: int, settings: ClusterSettings, seed: int
-) -> tuple[dict[str, NDArray[Any]], NDArray[np.int32]]:
-    """The model as arrays, with `centres` among them, and each row's cluster."""
+def fit_clusters(rows: "learn.RowBlocks", count: int, settings: ClusterSettings, seed: int) -> dict[str, NDArray[Any]]:
+    """The model as arrays, with `centres` among them."""
     method = settings.method
     if method not in _SOFT:
         options: dict[str, Any] = {
             "spherical": method == "spherical",
             "batch_size": _BATCH if method == "minibatch" else None,
         }
-        clustering = learn.fit_centres(rows, count, seed=seed, max_iter=_ITERATIONS, **options)
-        return {"centres": clustering.centres}, clustering.labels
+        fitted = learn.fit_centres(rows, count, seed=seed, max_iter=_ITERATIONS, labelled=False, **options)
+        return {"centres": fitted.centres}
     model: Any
     if method == "fuzzy":
         model = learn.FuzzyCMeans(count, m=settings.fuzziness, max_iter=4 * _ITERATIONS, random_state=seed).fit(rows)
@@ -37,7 +35,7 @@ def fit_clusters(
         kind = "full" if method == "full_mixture" else "diag"
         model = learn.GaussianMixture(count, covariance_type=kind, reg_covar=_RIDGE, random_state=seed).fit(rows)
         centres = model.means_
-    return model.to_arrays() | {"centres": centres.astype(np.float32)}, np.asarray(model.predict(rows))
+    return model.to_arrays() | {"centres": centres.astype(np.float32)}
 
 
 def assign_clusters(

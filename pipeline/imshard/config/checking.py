@@ -36,7 +36,7 @@ def build_record(kind: type[Record], values: Mapping[str, Any], *, prefix: str =
         return kind.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = prefix + ".".join(str(part) for part in problem["loc"])
+        key = prefix + ".".join(str(part) for part in problem["loc"] if part != "constrained-int")
         given = problem["input"]
         if problem["type"] == "extra_forbidden":
             if isinstance(given, dict) and given:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 Options = dict[str, Any]
+Sample = PositiveInt | Literal["all"] | None
+"""How many images something is fitted on. None grows with the collection."""
 
 
 class Section(BaseModel):
@@ -15,13 +17,17 @@ class Section(BaseModel):
 
 class ProjectionSettings(Section):
     dimensions: int = Field(default=128, ge=2, le=4096)
-    sample: PositiveInt = 10_000
+    sample: Sample = None
     method: Literal["pca", "factor"] = "pca"
     whitening: float = Field(default=0.6, ge=0, le=1)
     variance: float = Field(default=1.0, gt=0, le=1)
     keep: float = Field(default=1.0, gt=0, le=1)
     select: Literal["variance", "fisher"] = "variance"
     supervised: bool = False
+
+    def sample_size(self, images: int) -> int:
+        """A hundredth of a large collection costs little beside extracting it, and spreads over as many workers."""
+        return min(images, images if self.sample == "all" else self.sample or max(10_000, images // 100))
 
     @property
     def learns_from_labels(self) -> bool:
@@ -41,8 +47,20 @@ class ClusterSettings(Section):
     method: Literal["kmeans", "spherical", "minibatch", "fuzzy", "mixture", "full_mixture"] = "kmeans"
     k: PositiveInt | Literal["auto"] | None = None
     fuzziness: float = Field(default=1.15, gt=1)
-    sample: PositiveInt = 100_000
+    sample: Sample = None
     map_side: int = Field(default=16, ge=1, le=64)
+
+    def count(self, images: int) -> int:
+        """How many clusters to make, unless `k` is auto: the root of half the images, or of a sample that was set."""
+        seen = min(images, self.sample) if isinstance(self.sample, int) else images
+        return self.k if isinstance(self.k, int) else round((seen / 2) ** 0.5)
+
+    def enough(self, images: int) -> int:
+        """A sample that gives each centre a hundred images."""
+        return max(100_000, 100 * self.count(images))
+
+    def sample_size(self, images: int) -> int:
+        return min(images, images if self.sample == "all" else self.sample or self.enough(images))
 
 
 class DuplicateSettings(Section):

@@ -17,6 +17,8 @@ from imshard.store.files import Store
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
 from imshard.store.snapshots import read_manifest
 
+_SEGMENTS_A_TASK = 16
+
 Tabulate = Callable[[NDArray[np.float32]], pa.Table]
 
 
@@ -95,12 +97,16 @@ class Job:
     def folder(self, kind: str) -> str:
         return self.store.new_folder(kind, self.generation)
 
+    def groups(self, segments: Sequence[Segment]) -> list[Sequence[Segment]]:
+        """A task's worth each: enough to outweigh the cost of a task, and few enough to keep every worker busy."""
+        step = max(1, min(_SEGMENTS_A_TASK, len(segments) // (2 * self.workers.threads)))
+        return [segments[start : start + step] for start in range(0, len(segments), step)]
+
     def update(self, label: str, segments: Sequence[Segment], function: Callable[..., Any], *shared: Any) -> list[Any]:
         """Run `function(store, generation, group, *shared)` on groups of segments, and join the lists it returns."""
         if not segments:
             return []
-        step = max(1, min(16, len(segments) // (2 * self.workers.threads)))
-        groups = [segments[start : start + step] for start in range(0, len(segments), step)]
+        groups = self.groups(segments)
         calls = ((self.store, self.generation, group, *shared) for group in groups)
         results: list[list[Any]] = [[] for _ in groups]
         with self.progress(label, sum(segment.indexed for segment in segments)) as advance:

@@ -92,6 +92,11 @@ class Workers:
             answers = self.client.run(_problem_with, function, arguments, on_error="return")
         _refuse(_of_present(answers))
 
+    def on_each_machine(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Do some housekeeping wherever tasks run. Its failure does not fail the run."""
+        with suppress(Exception):
+            self.client.run(function, *arguments, on_error="ignore") if self.remote else function(*arguments)
+
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one task."""
         ((_, result),) = self.stream(function, [arguments])

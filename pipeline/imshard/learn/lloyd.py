@@ -74,12 +74,14 @@ def fit_centres(
     spherical: bool = False,
     batch_size: int | None = None,
     pruning_work: float = PRUNING_WORK,
+    labelled: bool = True,
 ) -> Clustering:
     """Cluster anything that `as_blocks` takes, from `init` (k, width) or else from k-means|| seeds.
 
     It stops when the centres' squared moves add up to at most `tol` times the mean variance of a column.
     `spherical` scales rows and centres to length one. With a `batch_size`, an iteration is 16 mini-batches.
     A cluster ends up empty only if there are fewer than k different rows, or the iterations run out.
+    Unless `labelled`, the labels and distances are empty, and the caller holds nothing for each row.
     """
     blocks = mapped(as_blocks(rows), _on_sphere) if spherical else as_blocks(rows)
     check_cluster_count(k, len(blocks))
@@ -101,7 +103,9 @@ def fit_centres(
             if len(blocks) * blocks.width * (k + 100) >= pruning_work:
                 search = learn.pruning.PrunedSearch(centres, learn.pruning.choose_space(sample, centres))
             search, iterations = _iterate(blocks, search, max_iter, tol, variance, spherical)
-        labels, distances = map_reduce(blocks, _nearest, search)
+        labels, distances = (
+            map_reduce(blocks, _nearest, search) if labelled else ([np.empty(0, np.int32)], [np.empty(0)])
+        )
     return Clustering(search.centres, np.concatenate(labels), np.concatenate(distances), iterations)
 
 

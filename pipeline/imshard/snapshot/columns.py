@@ -1,34 +1,49 @@
 """The tables that users see: one row an image, and one row for each file that is not indexed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate, groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.snapshot.class_names import unless_blank
+from imshard.snapshot.own_columns import OwnColumns
 from imshard.snapshot.state import State
-from imshard.store.annotations import labels_of
+from imshard.store.annotations import given_labels, latest
 from imshard.store.parts import CLUSTERS, PREDICTIONS
 from imshard.store.rows import INDEXED, gather_rows, has_status
 
 _FIRST = ("id", "path", "width", "height", "label", "cluster")
 _STORED = ("id", "path", "width", "height", "size", "format", "blur", "darkness", "glare", "emptiness", "source")
 _PARTS = (CLUSTERS, PREDICTIONS)
-_TEXT = pa.large_string()
+ROWS_A_PART = 1 << 20
+"""All their columns take about 0.3 GB."""
 _ARCHIVE = r"\.(?i:tar|gz|tgz|zip)#"
 
 
 class Images:
     """The columns of every indexed image, in order of place. Each is read when it is first wanted, and then kept."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, whole: "Images | None" = None) -> None:
+        self._state, self._whole = state, whole
         self._made: dict[str, pa.ChunkedArray] = {}
+        self._labels: pa.Table | None = None
+        self._own: OwnColumns = whole._own if whole else OwnColumns(state.store, state.manifest)
+
+    def in_parts(self) -> Iterator["Images"]:
+        """The same images in order, in parts whose columns are freed one after another. A small store is one part."""
+        state = self._state
+        if state.manifest.indexed <= ROWS_A_PART:
+            yield self
+            return
+        starts = accumulate((segment.indexed for segment in state.segments), initial=0)
+        for _, group in groupby(state.segments, lambda _: next(starts) // ROWS_A_PART):
+            yield Images(State(state.store, state.manifest.replace(segments=tuple(group)), state.config), self)
 
     @cached_property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*_FIRST, *_STORED, "folder", *self._parts, *self._own]))
+        return list(dict.fromkeys([*_FIRST, *_STORED, "folder", *self._parts, *self._own_names]))
 
     def table(self, names: Iterable[str]) -> pa.Table:
         """Those of the named columns that this store has, and `place`."""
@@ -40,6 +55,13 @@ class Images:
     def forget_labels(self) -> None:
         """Take up the labels that have been given since they were read."""
         self._made.pop("label", None)
+        self._labels = None
+
+    def _given_labels(self) -> pa.Table:
+        """Read once, so that all parts agree."""
+        if (labels := self._labels) is None:
+            labels = self._labels = self._whole._given_labels() if self._whole else given_labels(self._state.store)
+        return labels
 
     def _column(self, name: str) -> pa.ChunkedArray:
         if (column := self._made.get(name)) is None:
@@ -49,7 +71,12 @@ class Images:
     def _make(self, name: str) -> pa.ChunkedArray:
         state = self._state
         if name == "label":
-            return pc.coalesce(*map(unless_blank, [labels_of(state.store, self._column("id")), *self._source_labels]))
+            return pc.coalesce(
+                *map(
+                    unless_blank,
+                    [latest(self._given_labels(), "id", self._column("id"))["value"], *self._source_labels],
+                )
+            )
         if name == "folder":
             return pc.list_element(pc.split_pattern(self._column("path"), "/", max_splits=1, reverse=True), 0)
         if name == "source":
@@ -62,47 +89,33 @@ class Images:
             return state.table_part(self._parts[name])[name]
         if name == "cluster":
             return pa.chunked_array([pa.nulls(state.manifest.indexed, pa.int32())])
-        return self._own_column(self._own[name])
+        return self._own.column(self._own_names[name], self._column("path"))
 
     @cached_property
     def _source_labels(self) -> list[pa.ChunkedArray]:
         """What an image is called if nobody labelled it: its folder's name if asked for, or its source's label."""
         choices = [_folder_names(self._column("path"))] if self._state.config["folder_labels"] else []
-        if "label" in self._own:
-            choices.append(self._own_column("label"))
+        if "label" in self._own_names:
+            choices.append(self._own.column("label", self._column("path")))
         return [choice.cast(pa.string()) for choice in choices]
 
     @cached_property
     def _parts(self) -> dict[str, str]:
         """The segments' table that holds each derived column."""
+        if self._whole:
+            return self._whole._parts
         state = self._state
         schemas = {part: state.store.read_table(state.segments[0].tables[part]) for part in _PARTS if state.has(part)}
         return {name: part for part, table in schemas.items() for name in table.column_names}
 
     @cached_property
-    def _own_tables(self) -> list[pa.Table]:
-        return [self._state.store.read_table(file) for file in self._state.manifest.columns.values()]
-
-    @cached_property
-    def _own(self) -> dict[str, str]:
+    def _own_names(self) -> dict[str, str]:
         """The columns that lists and containers brought: the name that each has there, by the name that it has here."""
         taken, names = {*_STORED, "folder", "cluster", "place", "vector", *self._parts, "label"}, {}
-        for field in (field for table in self._own_tables for field in table.schema if field.name != "path"):
-            is_class = field.name == "label" and not pa.types.is_nested(field.type)  # Several labels are no class.
-            names[f"source_{field.name}" if field.name.lower() in taken and not is_class else field.name] = field.name
+        for name, kind in self._own.types.items():
+            is_class = name == "label" and not pa.types.is_nested(kind)  # Several labels are no class.
+            names[f"source_{name}" if name.lower() in taken and not is_class else name] = name
         return names
-
-    def _own_column(self, name: str) -> pa.ChunkedArray:
-        """Where sources disagree on a column's type, it is text."""
-        having = [table for table in self._own_tables if name in table.column_names]
-        listed = pa.chunked_array([chunk for table in having for chunk in table["path"].cast(_TEXT).chunks], _TEXT)
-        try:
-            column = pa.concat_tables([table.select([name]) for table in having], promote_options="permissive")[name]
-        except pa.ArrowTypeError:
-            cells = (cell for table in having for cell in table[name].to_pylist())
-            column = pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], _TEXT)
-        paths = self._column("path")
-        return column if listed.equals(paths) else column.take(pc.index_in(paths, listed))
 
 
 def _folder_names(paths: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,7 +1,7 @@
 """Write one row an image to a Parquet or CSV file."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from imshard.errors import UsageError
 from imshard.snapshot.outputs import output_location, write_output
@@ -23,14 +24,17 @@ from imshard.store.selection import Selection
 _ROWS_AT_ONCE = 1 << 16
 
 
-def export(state: State, images: pa.Table, file: Location, *, vectors: bool, config: Location | None) -> None:
+def export(state: State, parts: Iterable[pa.Table], file: Location, *, vectors: bool, config: Location | None) -> int:
+    """Gives the number of rows."""
     location, suffix = output_location(state, file, config), Path(file).suffix.lower()
     if suffix not in (".parquet", ".csv"):
         raise UsageError(f"Cannot export to {absolute(file)}: the name must end in .parquet or .csv.")
-    tables = _batches(state, images, vectors)
+    lengths: list[int] = []
+    tables = _batches(state, parts, vectors, lengths)
     if suffix == ".csv":
         tables = map(_for_spreadsheets, tables)
     write_output(location, _encoded(tables, _parquet_writer if suffix == ".parquet" else pyarrow.csv.CSVWriter))
+    return sum(lengths)
 
 
 def _encoded(tables: Iterator[pa.Table], open_writer: Callable[[IO[bytes], pa.Schema], Any]) -> Iterator[bytes]:
@@ -57,18 +61,24 @@ def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(file, schema, use_dictionary=text, write_statistics=[*set(schema.names) - {"vector"}])
 
 
-def _batches(state: State, images: pa.Table, vectors: bool) -> Iterator[pa.Table]:
-    for start in range(0, max(1, len(images)), _ROWS_AT_ONCE):
-        batch = images.slice(start, _ROWS_AT_ONCE)
-        if vectors and len(batch):
-            state.require_part(VECTORS)
-            values = Selection.of(state.store, state.segments, [VECTORS], batch["place"].to_numpy())().astype(
-                np.float32
-            )
-            batch = batch.append_column("vector", pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]))
-        elif vectors:
-            batch = batch.append_column("vector", pa.array([], pa.list_(pa.float32())))
-        yield batch.drop_columns("place").replace_schema_metadata(EXPORT_MARK)
+def _batches(state: State, parts: Iterable[pa.Table], vectors: bool, lengths: list[int]) -> Iterator[pa.Table]:
+    """At least one table, for the schema. The parts' `lengths` are noted as they pass."""
+    for part in parts:
+        lengths.append(len(part))
+        for start in range(0, max(1, len(part)), _ROWS_AT_ONCE):
+            batch = part.slice(start, _ROWS_AT_ONCE)
+            batch = batch.append_column("vector", _vectors(state, batch["place"].to_numpy())) if vectors else batch
+            yield batch.drop_columns("place").replace_schema_metadata(EXPORT_MARK)
+
+
+def _vectors(state: State, places: NDArray[np.int64]) -> pa.Array:
+    if not state.segments:
+        return pa.array([], pa.list_(pa.float32()))
+    state.require_part(VECTORS)
+    values = Selection.of(state.store, state.segments, [VECTORS], places)() if len(places) else np.empty(0)
+    return pa.FixedSizeListArray.from_arrays(
+        values.astype(np.float32).ravel(), state.segments[0].arrays[VECTORS].shape[1]
+    )
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ class State:
         self._numbered = {segment.number: segment for segment in self.segments}
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._parts: dict[str, pa.Table] = {}
-        self._names = lru_cache(_CACHED_SEGMENTS)(self._read_names)
+        # Not a bound method: a cycle would keep each part of a large store in memory until a collection of garbage.
+        self._names = lru_cache(_CACHED_SEGMENTS)(partial(_read_names, store, self._numbered))
 
     @cached_property
     def index(self) -> "snapshot.index.StoredIndex":
@@ -76,10 +77,6 @@ class State:
                 stored_paths.take(rows).to_pylist() if len(rows) > 4 else [stored_paths[row].as_py() for row in rows]
             )
         return ids, paths.tolist()
-
-    def _read_names(self, number: int) -> tuple[NDArray[np.int32], NDArray[np.int64], pa.Array]:
-        rows = read_rows(self.store, self._numbered[number], ["slot", "id", "path"])
-        return rows["slot"].to_numpy(), rows["id"].to_numpy(), rows["path"].combine_chunks()
 
     @cached_property
     def _by_id(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -144,3 +141,10 @@ class State:
             self.require_part(name)
             self._parts[name] = pa.concat_tables(each_segment(self.store, self.segments, read))
         return self._parts[name]
+
+
+def _read_names(
+    store: Store, segments: dict[int, Segment], number: int
+) -> tuple[NDArray[np.int32], NDArray[np.int64], pa.Array]:
+    rows = read_rows(store, segments[number], ["slot", "id", "path"])
+    return rows["slot"].to_numpy(), rows["id"].to_numpy(), rows["path"].combine_chunks()

@@ -12,13 +12,14 @@ from imshard import learn
 from imshard.clusters.methods import assign_clusters, fit_clusters
 from imshard.config import ClusterSettings
 from imshard.execution.job import Draft, Job, Tabulate
+from imshard.execution.samples import gathered_blocks, sample_blocks, sample_places, sample_rows
 from imshard.stages.link import outlier_method
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
 from imshard.store.parts import CLUSTERS, OUTLIERS, VECTORS
 from imshard.store.records import Manifest, Model, fingerprint
 from imshard.store.rows import by_segment
-from imshard.store.selection import Selection, blocks_of, sample_places
+from imshard.store.selection import Selection
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -62,30 +63,38 @@ def _applying(model: Model, apply: Callable[..., pa.Table], store: Store) -> Tab
 
 
 def _small_sample(job: Job, manifest: Manifest) -> Selection:
-    places = sample_places(job.store, manifest.segments, _SMALL_SAMPLE, job.config.seed)
-    return Selection.of(job.store, manifest.segments, [VECTORS], places)
+    return sample_rows(job, manifest.segments, [VECTORS], _SMALL_SAMPLE)
 
 
 def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
-    settings, seed = job.config.clusters, job.config.seed
-    places = sample_places(job.store, manifest.segments, settings.sample, seed)
-    cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, len(places), seed)
-    loaders = blocks_of(job.store, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
-    rows = learn.RowBlocks.of(loaders, job.workers.client)
-    arrays, labels = fit_clusters(rows, count, settings, seed)
+    settings, seed, images = job.config.clusters, job.config.seed, manifest.indexed
+    size = settings.sample_size(images)
+    cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, images, seed)
+    # Old and new clusters are matched on a sample of bounded size, which is the fit's own unless that is larger.
+    places = sample_places(job, manifest.segments, min(size, settings.enough(images)))
+    matched = gathered_blocks(job, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
+    loaders = matched if len(places) == size else sample_blocks(job, manifest.segments, [VECTORS], size, _ROWS_A_BLOCK)
+    arrays = fit_clusters(learn.RowBlocks.of(loaders, job.workers.client), count, settings, seed)
+    arrays |= {"ids": np.arange(count, dtype=np.int32), "cells": cells}
+    labels = np.concatenate(job.workers.map(_labels, ((block, arrays, settings) for block in matched)))
     next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
     present = _present_ids(job.store, manifest, places)
     ids, next_id = learn.match_clusters(present, labels, count, next_id=max(next_id, int(present.max()) + 1))
     facts = {"method": settings.method, "k": count, "map_side": cells.shape[0], "next_id": int(next_id)}
-    return arrays | {"ids": ids.astype(np.int32), "cells": cells}, facts
+    return arrays | {"ids": ids.astype(np.int32)}, facts
+
+
+def _labels(block: Selection, arrays: Arrays, settings: ClusterSettings) -> NDArray[np.int32]:
+    return np.asarray(assign_clusters(block().astype(np.float32), arrays, settings=settings)["cluster"])
 
 
 def _fit_map(sample: Selection, settings: ClusterSettings, images: int, seed: int) -> tuple[NDArray[Any], int]:
     """The (side, side, dimensions) centres of the map's cells, and how many clusters to make of `images`."""
     rows = sample().astype(np.float32)
     side = max(1, min(settings.map_side, round((len(rows) / 2) ** 0.5)))
-    count = learn.choose_k(rows, seed=seed) if settings.k == "auto" else settings.k or round((images / 2) ** 0.5)
-    return learn.fit_map(rows, (side, side), seed=seed).reshape(side, side, -1), max(1, min(int(count), images))
+    count = learn.choose_k(rows, seed=seed) if settings.k == "auto" else settings.count(images)
+    cells = learn.fit_map(rows, (side, side), seed=seed).reshape(side, side, -1)
+    return cells, max(1, min(int(count), settings.sample_size(images)))
 
 
 def _present_ids(store: Store, manifest: Manifest, places: NDArray[np.int64]) -> NDArray[np.int64]:

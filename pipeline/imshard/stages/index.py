@@ -12,19 +12,28 @@ from numpy.typing import NDArray
 
 from imshard import neighbours
 from imshard.execution.job import Draft, Job
+from imshard.execution.samples import sample_rows
 from imshard.neighbours.threads import one_thread
 from imshard.stages.project import epoch_of
 from imshard.store.checked_rows import CheckedRows, write_checked
 from imshard.store.files import Store
 from imshard.store.parts import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.records import Array, Segment, Tier, fingerprint
-from imshard.store.selection import Selection, blocks_of, live_places, sample_places
+from imshard.store.selection import Selection, blocks_of, live_places
 
 REBUILD_SHARE = 0.1
 _ROWS_A_TASK = 1 << 17
 
 
 def index(job: Job, draft: Draft) -> Draft:
+    before, draft = draft.manifest.tiers, _kept_up(job, draft)
+    if job.store.remote and draft.manifest.tiers != before:  # Workers map their own copies, and keep only these.
+        files = [file for tier in draft.manifest.tiers for file in tier.files()]
+        job.workers.on_each_machine(job.store.trim_cache, files, "indexes")
+    return draft
+
+
+def _kept_up(job: Job, draft: Draft) -> Draft:
     manifest, config = draft.manifest, job.config
     segments = [segment for segment in manifest.segments if segment.indexed]
     if not segments:
@@ -68,9 +77,7 @@ def _second_tier(job: Job, tiers: Sequence[Tier], recent: Sequence[Segment]) -> 
 
 def _train(job: Job, segments: Sequence[Segment]) -> dict[str, Array]:
     total, seed = sum(segment.indexed for segment in segments), job.config.seed
-    sample = Selection.of(
-        job.store, segments, [VECTORS], sample_places(job.store, segments, neighbours.Codec.sample_size(total), seed)
-    )
+    sample = sample_rows(job, segments, [VECTORS], neighbours.Codec.sample_size(total))
     return job.workers.call(_train_codec, job.store, job.folder("indexes"), sample, total, seed)
 
 

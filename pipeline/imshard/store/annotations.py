@@ -1,4 +1,4 @@
-"""The log of what people have said about images. It lives outside snapshots, where no rollback or gc touches it.
+"""The log of what people have said about images. It lives outside snapshots, where no rollback or gc takes from it.
 
 Each write is one file, an entry, whose name holds its order and its checksum. A run writes its entry before it
 publishes, and the entry counts only if that snapshot names it, so that labels and snapshot appear in one step.
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imshard.errors import unless_damaged
+from imshard.errors import StoreError, unless_damaged
 from imshard.store.files import Store, parquet_bytes
 from imshard.store.records import File
 from imshard.store.rows import conform
@@ -39,7 +39,14 @@ STATEMENTS = pa.schema(
 In those, `row` is a hash of the path as the file has it, and `other` a hash of the path of the image that it named.
 """
 
-_ENTRY = re.compile(r"annotations/(log|labels|distinct)/(\d{20})-([0-9a-f]{16})(?:-(\d{8}))?\.parquet")
+MANY_ENTRIES = 32
+
+_NAME = pa.dictionary(pa.int32(), pa.string())
+_LOG = pa.schema([*STATEMENTS, ("order", pa.int64()), ("entry", _NAME)])
+_MERGED = ("merged", "merged-spare")
+_ENTRY = re.compile(
+    r"annotations/(log|merged|merged-spare|labels|distinct)/(\d{20})-([0-9a-f]{16})(?:-(\d{8}))?\.parquet"
+)
 _FORMAT_1 = {"labels": (LABEL, ["id", "value"]), "distinct": (DISTINCT, ["id", "other"])}
 """Format 1 had a folder for each kind, and no authors."""
 
@@ -96,14 +103,62 @@ def say(store: Store, kind: str, rows: pa.Table) -> None:
 
 
 def read_log(store: Store, kind: str) -> pa.Table:
-    """Every statement of a kind, oldest first, with the `order` of its entry."""
-    tables = [STATEMENTS.append(pa.field("order", pa.int64())).empty_table()]
-    for order, file, _ in counted_entries(store):
-        table = store.read_table(file)
-        if format_1 := _FORMAT_1.get(file.name.split("/")[1]):
-            table = _filled(table.rename_columns(format_1[1]), kind=format_1[0], author=file.name, applies=True)
-        tables.append(_filled(conform(table, STATEMENTS).filter(pc.equal(table["kind"], kind)), order=order))
-    return pa.concat_tables(tables)
+    """Every statement of a kind, oldest first, with the `order` and the name of its `entry`."""
+    log = _read_all(store)[1]
+    return log.filter(pc.equal(log["kind"], kind))
+
+
+def merge_entries(store: Store) -> None:
+    """Put many entries into one file, kept twice, so that reading the log costs no request for each write."""
+    if len(list_entries(store)) <= MANY_ENTRIES:
+        return
+    entries, log = _read_all(store)
+    content = parquet_bytes(log.unify_dictionaries().combine_chunks())
+    name = f"{entries[-1].order:020d}-{File.of('', content).checksum}.parquet"
+    merged = [store.write(f"annotations/{folder}/{name}", [content]) for folder in _MERGED]
+    with store.access("clean", "annotations"):
+        for entry in (each for each in entries if each.file not in merged):
+            store.objects.delete(entry.file.name)
+
+
+def _read_all(store: Store) -> tuple[list[Entry], pa.Table]:
+    """A merge may delete an entry that was just listed. Its statements are then in the next listing."""
+    entries = counted_entries(store)
+    while True:
+        try:
+            return entries, _read_entries(store, entries)
+        except StoreError:
+            if entries == (entries := counted_entries(store)):
+                raise
+
+
+def _read_entries(store: Store, entries: list[Entry]) -> pa.Table:
+    copies: dict[tuple[int, str], list[File]] = {}
+    for entry in entries:
+        copies.setdefault((entry.order, entry.file.checksum), []).append(entry.file)
+    tables, seen = [_LOG.empty_table()], set[str]()
+    for (order, _), files in copies.items():
+        table = _read_entry(store, order, files)
+        names = set(pc.unique(table["entry"]).to_pylist())
+        # While a merge is under way, or after one was killed, an entry is in two files.
+        repeated = pa.array(names & seen, pa.string())
+        tables.append(table.filter(pc.invert(pc.is_in(table["entry"], repeated))) if len(repeated) else table)
+        seen |= names
+    log = pa.concat_tables(tables)
+    return log if (np.diff(log["order"].to_numpy()) >= 0).all() else log.sort_by("order")
+
+
+def _read_entry(store: Store, order: int, copies: list[File]) -> pa.Table:
+    file, folder = copies[0], copies[0].name.split("/")[1]
+    if folder in _MERGED:
+        return store.read_any_table(copies)
+    table = store.read_table(file)
+    if folder in _FORMAT_1:
+        kind, columns = _FORMAT_1[folder]
+        table = _filled(table.rename_columns(columns), kind=kind, author=file.name, applies=True)
+    return _filled(conform(table, STATEMENTS), order=order).append_column(
+        "entry", pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [file.name])
+    )
 
 
 def latest(statements: pa.Table, column: str, keys: pa.ChunkedArray) -> pa.Table:
@@ -113,10 +168,10 @@ def latest(statements: pa.Table, column: str, keys: pa.ChunkedArray) -> pa.Table
     return statements.take(pa.array(backwards).take(found))
 
 
-def labels_of(store: Store, ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The last word on each id's label, or null."""
+def given_labels(store: Store) -> pa.Table:
+    """The `id` and `value` of every label that applies, oldest first."""
     log = read_log(store, LABEL)
-    return latest(log.select(["id", "value"]).filter(log["applies"]), "id", ids)["value"]
+    return log.select(["id", "value"]).filter(log["applies"])
 
 
 def _filled(table: pa.Table, **values: object) -> pa.Table:

@@ -1,11 +1,12 @@
 """Write and read a store's files. Nothing is returned that has not passed its checksum."""
 
 import mmap
+import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,14 @@ import pyarrow.parquet as pq
 import xxhash
 from numpy.typing import NDArray
 
-from imshard.errors import StoreError
+from imshard.errors import StoreError, unless_damaged
 from imshard.store.locations import absolute, is_remote, to_native
 from imshard.store.objects import Chunks, LocalObjects, open_objects
 from imshard.store.records import Array, File, fingerprint
 from imshard.system.environment import cache_folder
+from imshard.system.whole_files import whole_file
 
-_REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value")
+_REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value", "entry")
 
 
 class Store:
@@ -92,6 +94,13 @@ class Store:
     def read_table(self, file: File, columns: Sequence[str] | None = None) -> pa.Table:
         return parquet_table(self.read(file), columns)
 
+    def read_any_table(self, copies: Sequence[File]) -> pa.Table:
+        """The first copy that is whole."""
+        for file in copies[:-1]:
+            with unless_damaged():
+                return self.read_table(file)
+        return self.read_table(copies[-1])
+
     def write_array(self, name: str, values: NDArray[Any]) -> Array:
         return self.write_blocks(name, [values], values.dtype.name, values.shape)
 
@@ -116,28 +125,30 @@ class Store:
     def read_arrays(self, arrays: Mapping[str, Array]) -> dict[str, NDArray[Any]]:
         return {name: self.read_array(array) for name, array in arrays.items()}
 
-    def trim_cache(self, wanted: Iterable[File]) -> None:
-        """Delete local copies of any other files. A reader that still needs one fetches it again."""
-        cache, keep = self._cache(), {file.checksum for file in wanted}
-        for entry in cache.list(""):
+    def trim_cache(self, wanted: Iterable[File], folder: str = "") -> None:
+        """Delete local copies of any other files of this folder. A reader that still needs one fetches it again."""
+        cache, keep = self._cache(), set(map(_cached_name, wanted))
+        for entry in cache.list(folder):
             if entry.name not in keep and not entry.name.endswith(".tmp"):
                 cache.delete(entry.name)
 
     def _cache(self) -> LocalObjects:
         return LocalObjects(cache_folder() / "stores" / fingerprint(self.location))
 
-    def _local_path(self, file: File) -> Path:
+    def _open(self, file: File) -> IO[bytes]:
         if not self.remote:
-            return Path(to_native(self.location), file.name)
+            return Path(to_native(self.location), file.name).open("rb")
         cache = self._cache()
-        if not (cache.root / file.checksum).exists():
-            cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            cache.put(file.checksum, self.objects.stream(file.name))
-        return cache.root / file.checksum
+        with suppress(FileNotFoundError):
+            return (cache.root / _cached_name(file)).open("rb")
+        cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with whole_file(cache.root / _cached_name(file)) as copy:
+            copy.writelines(self.objects.stream(file.name))
+            return open(os.dup(copy.fileno()), "rb")  # Still good if another process trims the cache meanwhile.
 
     def _map(self, file: File, verify: bool = True) -> Any:
-        with self.access("read", file.name), self._local_path(file).open("rb") as opened:
-            content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) if opened.read(1) else b""
+        with self.access("read", file.name), self._open(file) as opened:
+            content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) if opened.seek(0, os.SEEK_END) else b""
         if len(content) != file.size or (verify and xxhash.xxh3_64_hexdigest(content) != file.checksum):
             raise self.discard(file)
         return content
@@ -145,8 +156,12 @@ class Store:
     def discard(self, file: File) -> StoreError:
         """The error for a mapped file that failed a check. Any local copy goes, so that the next read is fresh."""
         if self.remote:
-            self._cache().delete(file.checksum)
+            self._cache().delete(_cached_name(file))
         return self.damaged(file.name)
+
+
+def _cached_name(file: File) -> str:
+    return f"{file.name.partition('/')[0]}/{file.checksum}"
 
 
 def parquet_bytes(table: pa.Table) -> bytes:

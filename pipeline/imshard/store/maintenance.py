@@ -1,6 +1,7 @@
 """Verify a store, return it to an earlier state, and free its unused files, beside running readers and writers."""
 
 import errno
+import logging
 import re
 import time
 from collections.abc import Container, Iterable
@@ -10,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError, unless_damaged
-from imshard.store.annotations import counted_entries, list_entries
+from imshard.store.annotations import counted_entries, list_entries, merge_entries
 from imshard.store.files import Store
 from imshard.store.leases import EXPIRY_SECONDS, hold_lease, read_leases
 from imshard.store.objects import Entry
@@ -18,6 +19,8 @@ from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Sum
 from imshard.store.retired import retired_by_return, write_retired
 from imshard.store.rows import write_rows
 from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshot, require_snapshots
+
+log = logging.getLogger(__name__)
 
 KEEP_DAYS = 7.0
 _WRITTEN_BY_RUNS = ("segments", "models", "indexes", "tables", "runs/plans")
@@ -108,6 +111,11 @@ def collect_garbage(store: Store, *, keep_days: float = KEEP_DAYS, dry_run: bool
         unused = _unused(store, cutoff)
         expired = [lease.name for lease in read_leases(store) if not lease.live]
         list(pool.map(store.objects.delete, [] if dry_run else [entry.name for entry in unused] + expired))
+    if not dry_run:
+        try:
+            merge_entries(store)
+        except StoreError as error:  # The disk may still be full, and the log is as good unmerged.
+            log.warning("The annotations were not merged. %s", error)
     return Collected(len(freed + unused), sum(entry.size for entry in freed + unused))
 
 

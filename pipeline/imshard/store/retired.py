@@ -50,11 +50,7 @@ def traces_of(rows: pa.Table, snapshot: int) -> pa.Table:
 
 
 def read_retired(store: Store, manifest: Manifest) -> pa.Table:
-    if not manifest.retired:
-        return RETIRED.empty_table()
-    with unless_damaged():
-        return store.read_table(manifest.retired[0])
-    return store.read_table(manifest.retired[1])
+    return store.read_any_table(manifest.retired) if manifest.retired else RETIRED.empty_table()
 
 
 def write_retired(store: Store, generation: int, retired: pa.Table) -> tuple[File, ...]:

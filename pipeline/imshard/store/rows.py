@@ -44,6 +44,7 @@ WHEREABOUTS = ("path", "source", "container", "offset", "size", "stamp")
 """The columns that say where a file is and whether it has changed."""
 
 _SLOT_BITS = 24
+_SEGMENTS_AHEAD = 512
 
 
 def first_id(path: str, digest: bytes) -> int:
@@ -149,7 +150,8 @@ def gather_rows(store: Store, segments: Sequence[Segment], columns: Sequence[str
 def each_segment(store: Store, segments: Sequence[Segment], read: Callable[[Segment], Result]) -> Iterator[Result]:
     """Read something small from each segment, in order, overlapping the waits of a remote store."""
     with ThreadPoolExecutor(16) as pool:
-        yield from (pool.map if store.remote else map)(read, segments)
+        for start in range(0, len(segments), _SEGMENTS_AHEAD):
+            yield from (pool.map if store.remote else map)(read, segments[start : start + _SEGMENTS_AHEAD])
 
 
 def by_segment(places: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from imshard.store.files import Store
 from imshard.store.records import Array, Segment
-from imshard.store.rows import by_segment, content_keys, each_segment, gather_rows, place_of, read_rows
+from imshard.store.rows import by_segment, each_segment, place_of, read_rows, split_places
 
 Rows = slice | NDArray[np.int32]
 
@@ -59,28 +60,37 @@ def blocks_of(
     store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64], rows: int
 ) -> list[Selection]:
     """Consecutive selections of a fixed length, so that sums over them do not depend on the size of shards."""
-    return [Selection.of(store, segments, names, places[start : start + rows]) for start in range(0, len(places), rows)]
+    numbered, blocks = {segment.number: segment for segment in segments}, []
+    for block in np.split(places, range(rows, len(places), rows)) if len(places) else ():
+        touched = [numbered[number] for number in np.unique(split_places(block)[0]).tolist()]
+        blocks.append(Selection.of(store, touched, names, block))
+    return blocks
+
+
+def every_block(store: Store, segments: Sequence[Segment], names: Sequence[str], rows: int) -> list[Selection]:
+    """`blocks_of` every indexed image, without holding all their places at once."""
+    blocks: list[Selection] = []
+    waiting: list[Segment] = []
+    places: list[NDArray[np.int64]] = []
+    segments, count = [segment for segment in segments if segment.indexed], 0
+    for segment, own in zip(segments, each_segment(store, segments, partial(_places_in, store)), strict=True):
+        waiting.append(segment)
+        places.append(own)
+        if (count := count + len(own)) >= rows or segment is segments[-1]:
+            whole = count if segment is segments[-1] else count - count % rows
+            ready, rest = np.split(np.concatenate(places), [whole])
+            blocks += blocks_of(store, waiting, names, ready, rows)
+            waiting, places, count = [segment], [rest], len(rest)
+    return blocks
 
 
 def live_places(store: Store, segments: Sequence[Segment]) -> NDArray[np.int64]:
     """The place of every indexed image, ascending."""
-
-    def of(segment: Segment) -> NDArray[np.int64]:
-        if segment.indexed == segment.slots:
-            return place_of(segment.number, np.arange(segment.slots))
-        return np.asarray(read_rows(store, segment, [])["place"])
-
-    return np.concatenate(
-        [np.empty(0, np.int64), *each_segment(store, [each for each in segments if each.indexed], of)]
-    )
+    each = each_segment(store, [segment for segment in segments if segment.indexed], partial(_places_in, store))
+    return np.concatenate([np.empty(0, np.int64), *each])
 
 
-def sample_places(store: Store, segments: Sequence[Segment], count: int, seed: int) -> NDArray[np.int64]:
-    """At most `count` places, ascending. Content decides, so the choice depends on neither names nor shards."""
-    if sum(segment.indexed for segment in segments) <= count:
-        return live_places(store, segments)
-    rows = gather_rows(store, segments, ["digest"])
-    hashes = content_keys(rows).view(np.uint64) * np.uint64(2 * seed + 1)
-    limit = np.partition(hashes, count - 1)[count - 1]
-    below, tied = np.flatnonzero(hashes < limit), np.flatnonzero(hashes == limit)
-    return np.asarray(rows["place"])[np.sort(np.concatenate([below, tied[: count - len(below)]]))]
+def _places_in(store: Store, segment: Segment) -> NDArray[np.int64]:
+    if segment.indexed == segment.slots:
+        return place_of(segment.number, np.arange(segment.slots))
+    return np.asarray(read_rows(store, segment, [])["place"])

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from imshard import learn, projection
 from imshard.execution.job import Job
+from imshard.execution.samples import sample_places
 from imshard.learn.spans import Loader
 from imshard.projection import Projection
 from imshard.stages.project.supervision import Supervision
 from imshard.store.records import Manifest
 from imshard.store.rows import gather_rows
-from imshard.store.selection import Selection, blocks_of, sample_places
+from imshard.store.selection import Selection, blocks_of
 
 _ROWS_A_BLOCK = 2048
 _IMAGES_A_DIMENSION = 4
@@ -56,8 +57,8 @@ class HeldOutProjection:
 
     @cached_property
     def _sample(self) -> NDArray[np.int64]:
-        config = self.job.config
-        return sample_places(self.job.store, self.manifest.segments, config.projection.sample, config.seed)
+        size = self.job.config.projection.sample_size(self.manifest.indexed)
+        return sample_places(self.job, self.manifest.segments, size)
 
     @cached_property
     def _supervision(self) -> Supervision | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from imshard import learn, projection
 from imshard.errors import UsageError
 from imshard.execution.job import Draft, Job, lacking
+from imshard.execution.samples import sample_blocks
 from imshard.projection import Projection
 from imshard.stages.project.supervision import Supervision
 from imshard.stages.project.teaching import learn_lesson
@@ -17,7 +18,7 @@ from imshard.store.kinds import FACES
 from imshard.store.parts import PROJECTION, VECTORS
 from imshard.store.records import Array, Manifest, Model, Segment, fingerprint
 from imshard.store.rows import read_rows
-from imshard.store.selection import Selection, blocks_of, sample_places
+from imshard.store.selection import Selection
 
 _ROWS_A_BLOCK = 2048
 _DRIFT_IMAGES = 200
@@ -80,8 +81,8 @@ def _fit(job: Job, draft: Draft, supervision: Supervision | None) -> Draft:
     if manifest.kind.has_pictures:
         draft, lesson = learn_lesson(job, draft)
         names = [each.key for each in manifest.projected]
-        places = sample_places(job.store, manifest.segments, config.projection.sample, config.seed)
-        loaders = blocks_of(job.store, manifest.segments, names, places, _ROWS_A_BLOCK)
+        size = config.projection.sample_size(manifest.indexed)
+        loaders = sample_blocks(job, manifest.segments, names, size, _ROWS_A_BLOCK)
         rows = learn.RowBlocks.of(loaders, job.workers.client)
         with job.progress("Fitting the projection", None):
             fitter = projection.Fitter.of(manifest, config.recorded())

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from imshard import projection
 from imshard.errors import RunError
 from imshard.execution.job import Draft, Job
+from imshard.execution.samples import gathered_blocks, sample_places
 from imshard.extraction.recipes import Recipe, pin_descriptors
 from imshard.extraction.shards import Shard, describe_shards
 from imshard.store.records import Described, Lesson
 from imshard.store.rows import INDEXED, WHEREABOUTS, has_status, numbered, rows_at
-from imshard.store.selection import Selection, sample_places
+from imshard.store.selection import Selection
 
 _POOL = 20_000
 """Images from which the sample is chosen."""
@@ -29,8 +30,8 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     (teacher,) = pin_descriptors(job.config.teacher)
     manifest, store = draft.manifest, job.store
     names = [each.key for each in manifest.projected]
-    pool = sample_places(store, manifest.segments, _POOL, job.config.seed)
-    candidates = Selection.of(store, manifest.segments, names, pool)
+    pool = sample_places(job, manifest.segments, _POOL)
+    (candidates,) = gathered_blocks(job, manifest.segments, names, pool, _POOL)
     places = pool[job.workers.call(_choose, candidates, manifest.indexed, job.config.seed)]
     sample = rows_at(store, manifest.segments, places, [*WHEREABOUTS, "id", "digest"])
     lessons = [lesson for lesson in manifest.lessons if lesson.key == teacher.key]

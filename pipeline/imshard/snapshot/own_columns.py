@@ -1,0 +1,77 @@
+"""The columns that lists and containers brought along. Each has its own table, keyed by path."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from imshard.store.files import Store
+from imshard.store.records import File, Manifest
+
+_TEXT = pa.large_string()
+
+
+class _Outline(NamedTuple):
+    file: File
+    schema: pa.Schema
+    first: str
+    last: str
+    """The least and greatest of its paths."""
+
+
+class OwnColumns:
+    """Only each table's outline is kept, so that a part of the store reads just the tables that concern it."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self._store, self._files = store, manifest.columns.values()
+
+    @cached_property
+    def _outlines(self) -> list[_Outline]:
+        def outline(file: File) -> _Outline:
+            table = pq.ParquetFile(pa.BufferReader(self._store.read(file)))
+            paths = table.read(["path"], use_threads=False)["path"]
+            return _Outline(file, table.schema_arrow, *_extent(paths))
+
+        return list(map(outline, self._files))
+
+    @cached_property
+    def types(self) -> dict[str, pa.DataType]:
+        """Where sources disagree on a column's type, it is text."""
+        found: dict[str, list[pa.Schema]] = {}
+        for field in (field for each in self._outlines for field in each.schema if field.name != "path"):
+            found.setdefault(field.name, []).append(pa.schema([field]))
+        return {name: _common_type(schemas) for name, schemas in found.items()}
+
+    def column(self, name: str, paths: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The value at each path, or null."""
+        (first, last), kind = _extent(paths), self.types[name]
+        listed, values = [pa.array([], _TEXT)], [pa.nulls(0, kind)]
+        for each in self._outlines:
+            if name in each.schema.names and each.first <= last and first <= each.last:
+                table = self._store.read_table(each.file, ["path", name])
+                if len(table) > len(paths):
+                    table = table.filter(pc.is_in(table["path"].cast(_TEXT), paths))
+                listed += table["path"].cast(_TEXT).chunks
+                values += _as_type(table[name], kind).chunks
+        known, column = pa.chunked_array(listed), pa.chunked_array(values)
+        return column if known.equals(paths) else column.take(pc.index_in(paths, known))
+
+
+def _extent(paths: pa.ChunkedArray) -> tuple[str, str]:
+    extent = pc.min_max(paths).as_py()
+    return extent["min"] or "", extent["max"] or ""
+
+
+def _common_type(schemas: list[pa.Schema]) -> pa.DataType:
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    except pa.ArrowTypeError:
+        return _TEXT
+
+
+def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    if kind != _TEXT or column.type in (pa.string(), _TEXT):
+        return column.cast(kind, safe=False)
+    return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], _TEXT)
