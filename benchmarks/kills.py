@@ -25,7 +25,7 @@ import imshard
 from benchmarks.measure import print_table
 
 FORKS = multiprocessing.get_context("forkserver")
-PRELOADED = ["imshard.run", "imshard.api", "imshard.execution.clusters", "imshard.learn.supervised.ensemble"]
+PRELOADED = ["imshard.run", "imshard.api", "imshard.execution.dask_clusters", "imshard.learn.supervised.ensemble"]
 SETTINGS = {"shard_size": 16, "classifier.enabled": True, "classifier.members": ["gaussian"]}
 CLASSES = ("cat", "dog", "owl")
 

@@ -85,7 +85,7 @@ def no_room(refuses):
             raise OSError(errno.ENOSPC, "No space left on device")
         return whole_file(path, *arguments)
 
-    return patch("imshard.store.objects.whole_file", writing)
+    return patch("imshard.store.backends.whole_file", writing)
 
 
 def manifest_of(store):

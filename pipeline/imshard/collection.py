@@ -14,8 +14,8 @@ from imshard.clusters.outliers import outlier_table
 from imshard.clusters.summary import cluster_table
 from imshard.errors import UsageError
 from imshard.recognition import identities
-from imshard.snapshot.class_names import given_names
 from imshard.snapshot.columns import Images, error_table
+from imshard.snapshot.label_text import given_names
 from imshard.snapshot.state import State, Stored
 from imshard.snapshot.status import status
 from imshard.store.annotations import LABEL, say

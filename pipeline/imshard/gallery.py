@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from imshard.collection import Collection
 from imshard.errors import ImshardError, UsageError
 from imshard.search.browsing import Catalogue, Filter
-from imshard.snapshot.outputs import output_location, write_output
+from imshard.snapshot.overwrite_guard import output_location, write_output
 from imshard.snapshot.pictures import thumbnail_of_file
 from imshard.snapshot.state import Stored
 from imshard.snapshot.status import HISTORY

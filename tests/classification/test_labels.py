@@ -169,3 +169,29 @@ def test_a_merge_that_is_cut_short_or_meets_a_reader_loses_nothing(store, many_w
     monkeypatch.setattr(annotations, "counted_entries", merging_after_the_listing)
     assert annotations.read_log(files, annotations.LABEL).to_pylist() == before.to_pylist()
     assert len(list(store.glob("annotations/*/*"))) == 2
+
+
+def test_labels_outlive_the_loss_of_the_snapshot_that_brought_them(store, file):
+    build(None, store, refit=True)
+    (store / "snapshots/00000001.json").unlink()
+    imshard.gc(store, keep_days=0)
+    assert shown(store) == CORRECTED
+
+
+def test_a_file_inside_a_source_never_labels_another_while_its_image_is_away(tmp_path, photos, store):
+    fill(tmp_path / "more", [0])
+    write(tmp_path / "more/00000.jpg", 50)
+    build([photos, tmp_path / "more"], store, labels=table(photos / "labels.csv", n0="cat"))
+    away = (photos / "00000.jpg").rename(tmp_path / "away.jpg")
+    build(None, store, labels=table(photos / "labels.csv", n0="dog"))
+    assert shown(store) == {}
+    away.rename(photos / "00000.jpg")
+    build(None, store, labels=photos / "labels.csv")
+    assert {path: each for path, each in column(store, "label").items() if each} == {str(photos / "00000.jpg"): "dog"}
+
+
+def test_a_correction_stays_when_files_and_rows_are_renumbered_together(photos, store, file):
+    for number in reversed(range(12)):
+        (photos / f"{number:05d}.jpg").rename(photos / f"{number + 2:05d}.jpg")
+    build(None, store, labels=table(file, n2="cat", n3="cat", n4="dog", n5="dog"))
+    assert shown(store) == {"n2": "fox", "n3": "cat", "n4": "dog", "n5": "dog"}

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 import imshard
 from imshard.errors import UsageError
 from imshard.images.decode import Picture
-from imshard.images.objects import Scene
+from imshard.images.scene_objects import Scene
 from tests.support import assert_each_finds_itself, build, column, encoded, statuses, write
 
 

@@ -1,11 +1,16 @@
 """Images that leave the sources and come back."""
 
 import shutil
+from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import ExifTags, Image, ImageEnhance
 
 import imshard
+from imshard.errors import RunError
 from tests.support import (
     assert_each_finds_itself,
     build,
@@ -193,3 +198,43 @@ def test_the_retired_outlive_damage_to_one_copy(store, mount, copy):
     away.rename(mount)
     build(None, store)
     assert column(store, "id") == before
+
+
+def test_a_folder_that_returns_vouches_for_no_other_folder(photos, store, mount):
+    before = column(store, "id")[str(photos / "00001.jpg")]
+    (photos / "00001.jpg").unlink()
+    away_for_a_night(mount, store).rename(mount)
+    write(photos / "00001.jpg", 70)
+    assert build(None, store, dry_run=True).returned == build(None, store).returned == 5
+    assert column(store, "id")[str(photos / "00001.jpg")] != before
+
+
+def test_a_row_of_a_table_passes_its_id_to_no_other_picture(tmp_path, store):
+    def night(*seeds):
+        pq.write_table(pa.table({"image": [encoded(picture(seed)) for seed in seeds]}), tmp_path / "train.parquet")
+        build(tmp_path / "train.parquet", store)
+        return [column(store, "id")[f"{tmp_path}/train.parquet#{row}"] for row in range(len(seeds))]
+
+    first, second = night(0, 1, 2, 3), night(0, 1, 2, 50)
+    assert second[:3] == first[:3] and second[3] not in first
+    assert night(0, 1, 2, 50, 3) == [*second, first[3]]
+
+
+def test_a_given_vector_that_returns_with_other_values_has_its_id(tmp_path, store):
+    def night(seed, keys):
+        values = list(np.random.default_rng(seed).normal(size=(len(keys), 4)))
+        pq.write_table(pa.table({"path": list(keys), "vector": values}), tmp_path / "vectors.parquet")
+        imshard.index(tmp_path / "vectors.parquet", store=store, workers=1)
+        return column(store, "id")
+
+    first = night(0, "abcdef")
+    assert len(night(1, "bcdef")) == 5 and night(2, "abcdef") == first
+
+
+def test_new_settings_are_refused_while_an_archive_is_half_copied(tmp_path, photos, store):
+    fill(tmp_path / "packed", range(50, 53))
+    archive = Path(shutil.make_archive(photos / "a", "zip", tmp_path / "packed"))
+    build(photos, store)
+    write(archive, archive.read_bytes()[:500])
+    with pytest.raises(RunError, match="3 cannot be read"):
+        build(None, store, settings={"descriptors": {"hsv": {}}})

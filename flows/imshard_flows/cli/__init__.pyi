@@ -1,2 +1,2 @@
-from . import columns as columns, launching as launching
+from . import launching as launching, text_layout as text_layout
 from .app import main as main

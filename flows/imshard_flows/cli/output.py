@@ -27,10 +27,12 @@ def print_tables(tables: "Iterable[pa.Table]", as_json: bool, *, hide: Sequence[
         for start in range(0, len(table), _ROWS_AT_ONCE):
             rows = table.slice(start, _ROWS_AT_ONCE)
             if as_json:
-                sys.stdout.write(cli.columns.json_lines(rows, lambda name, value: json.dumps(_json_value(name, value))))
+                sys.stdout.write(
+                    cli.text_layout.json_lines(rows, lambda name, value: json.dumps(_json_value(name, value)))
+                )
             else:
                 shown = [name for name in rows.column_names if name not in hide]
-                sys.stdout.write(cli.columns.aligned_lines(rows.select(shown), _cell, header=not printed))
+                sys.stdout.write(cli.text_layout.aligned_lines(rows.select(shown), _cell, header=not printed))
             printed = True
     if empty and not printed:
         sys.stderr.write(f"{empty}\n")
@@ -48,7 +50,7 @@ def print_record(record: Mapping[str, Any], as_json: bool) -> None:
 
 def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
     """A few records, whose keys may differ, as a table."""
-    sys.stdout.write(cli.columns.aligned_lines(cli.columns.table_of(rows), _cell))
+    sys.stdout.write(cli.text_layout.aligned_lines(cli.text_layout.table_of(rows), _cell))
 
 
 def _cell(name: str, value: Any) -> str:

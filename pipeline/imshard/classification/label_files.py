@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.errors import UsageError
-from imshard.snapshot.class_names import tidy_names
+from imshard.snapshot.label_text import tidy_names
 from imshard.sources.globs import split_glob
 from imshard.sources.user_tables import read_user_table
 from imshard.store.locations import absolute, parent
@@ -33,17 +33,18 @@ def find_images(written: pa.Array, paths: pa.ChunkedArray, location: str, source
     """The position among `paths` of each path that the file at `location` has `written`, or null.
 
     A relative path starts from the file's folder if it can, and otherwise from a source or the working folder.
+    A file inside a source means that source.
     """
     roots = [split_glob(source.location)[0] for source in sources]
-    bases = dict.fromkeys([parent(location), *roots, *map(parent, roots), absolute(".")])
+    # Another source may have files of the same names, which must not stand in for those that are away.
+    own = [root for root in roots if location.startswith(f"{root}/")]
+    bases = dict.fromkeys([parent(location), *(own or roots), *map(parent, own or roots), absolute(".")])
     spellings = _spellings(written)
     is_relative = not pc.all(pc.match_substring_regex(written, r"^(/|\w+://)")).as_py()
     near, *far = (_find(spellings, base, paths) for base in (bases if is_relative else ["/"]))
-    if any(pc.any(pc.not_equal(near, each)).as_py() for each in far):
-        return near  # Another folder has files of the same names, which must not stand in for absent ones.
     found = near
     for each in far:
-        if (row := pc.index(pc.not_equal(found, each), True).as_py()) >= 0:
+        if (row := pc.index(pc.and_(pc.is_null(near), pc.not_equal(found, each)), True).as_py()) >= 0:
             raise UsageError(
                 f"The row {written[row]} of {location} fits both {paths[found[row].as_py()]} and "
                 f"{paths[each[row].as_py()]}. Write enough of each path to tell them apart."

@@ -51,29 +51,37 @@ def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Tab
 
 
 def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
-    """Which rows are new or edited, which apply, and which new ones are overruled by a correction."""
+    """Which rows are new or edited, which apply, and which new ones are overruled by a correction.
+
+    A row applies if it is due, and the file has not already said that of its image. A new or edited row is due. So is
+    an old one that has come to name an image of which nothing has been said since: one that was away, or a new picture
+    at the same path.
+    """
     own = history.filter(pc.equal(history["author"], author))
     before, of_image = latest(own, "row", rows["row"]), latest(own, "id", rows["id"])
     last_word = latest(history.filter(history["applies"]), "id", rows["id"])
-    new, edited = _holds(pc.is_null(before["value"])), _holds(pc.not_equal(before["value"], rows["value"]))
-    # An old row may come to name another image: one that was away, or a new picture under the old name.
-    waiting = ~_holds(pc.not_equal(before["other"], rows["other"])) & ~_holds(
-        pc.less_equal(before["order"], last_word["order"])
-    )
-    named, repeated = _holds(pc.is_valid(rows["id"])), _holds(pc.equal(of_image["value"], rows["value"]))
-    differs = _holds(pc.not_equal(last_word["value"].fill_null(""), rows["value"])) & _holds(last_word["applies"])
-    if (doubted := differs & waiting & _holds(pc.is_null(of_image["value"]))).any():
-        repeated |= doubted & _copied(rows, history, stored)
-    return new | edited, named & (edited | (waiting & ~repeated)), new & repeated & differs
+    changed = ~_holds(pc.equal(before["value"], rows["value"]))
+    elsewhere = _holds(pc.not_equal(before["other"], rows["other"]))
+    due = changed | ~(elsewhere | _holds(pc.less_equal(before["order"], last_word["order"])))
+    said = _holds(pc.equal(of_image["value"], rows["value"]))
+    differs = _holds(last_word["applies"]) & ~_holds(pc.equal(last_word["value"], rows["value"]))
+    if (doubted := due & differs & _holds(pc.is_null(of_image["value"]))).any():
+        said |= doubted & _from_earlier_name(rows, history, stored)
+    new = _holds(pc.is_null(before["value"]))
+    return changed, due & ~said & _holds(pc.is_valid(rows["id"])), new & said & differs
 
 
-def _copied(rows: pa.Table, history: pa.Table, stored: pa.ChunkedArray) -> Mask:
-    """The rows that this file has from an earlier one, most of whose labels it repeats: it is that one, renamed."""
+def _from_earlier_name(rows: pa.Table, history: pa.Table, stored: pa.ChunkedArray) -> Mask:
+    """The rows that this file has from an earlier one that is really itself: renamed, copied, or read by format 1.
+
+    It is so if, for most of the earlier file's images, this one repeats a label that some file has given them.
+    """
     said = history.filter(pc.and_(pc.not_equal(history["author"], PERSON), pc.is_in(history["id"], stored)))
     said = said.group_by(["author", "id"], use_threads=False).aggregate([("value", "last")])
     agrees = _holds(pc.equal(said["value_last"], latest(rows, "id", said["id"])["value"]))
     authors = np.asarray(pc.index_in(said["author"], pc.unique(said["author"])))
-    is_earlier = 2 * np.bincount(authors, agrees) > np.bincount(authors)
+    repeated = _holds(pc.is_in(said["id"], said["id"].filter(agrees)))
+    is_earlier = 2 * np.bincount(authors, repeated) > np.bincount(authors)
     return _holds(pc.is_in(rows["id"], said["id"].filter(agrees & is_earlier[authors])))
 
 

@@ -1,1 +1,1 @@
-from . import clusters as clusters
+from . import dask_clusters as dask_clusters

@@ -62,11 +62,11 @@ class Workers:
         # Local tasks already have a thread a core, and sums on one thread round the same way on any machine.
         self._started.enter_context(threadpool_limits(1))
         if not self.remote:
-            return execution.clusters.start_local(self._started, self.threads)
+            return execution.dask_clusters.start_local(self._started, self.threads)
         if isinstance(self._scheduler, str):
-            client = execution.clusters.connect(self._started, self._scheduler, self._access)
+            client = execution.dask_clusters.connect(self._started, self._scheduler, self._access)
         else:
-            client = self._scheduler or execution.clusters.start_cluster(self._started, self._access)
+            client = self._scheduler or execution.dask_clusters.start_cluster(self._started, self._access)
         self._started.enter_context(patient_for(client, self._access.wait_seconds))
         with explained():
             await_workers(client)

@@ -154,7 +154,9 @@ class _Work(ABC):
         columns = self.columns
         try:
             if isinstance(content, ImageError):
-                raise content
+                # A stored image's container may be half copied tonight, which says nothing of the image.
+                is_stored = columns["digest"][position] is not None and content.status == "corrupt"
+                raise ImageError(str(content), "unreadable") if is_stored else content
             digest = xxhash.xxh3_128_digest(content)
             if columns["digest"][position] not in (None, digest):
                 raise ImageError("changed while the run was going", "unreadable")

@@ -115,7 +115,7 @@ def _extract(
         return Outcome(finished, "resumed")
     if earlier:
         with unless_damaged():  # gc may have freed it by now.
-            return Outcome(_copied(store, store.new_try(shard), parquet_table(packed), earlier, recipe), "copied")
+            return Outcome(_from_earlier(store, store.new_try(shard), parquet_table(packed), earlier, recipe), "copied")
     segment = _describe_guarded(store, shard, run, parquet_table(packed), recipe, slots)
     if segment.failed and has_status(store.read_table(segment.rows, ["status"]), *TRANSIENT).any():
         return Outcome(segment, "decoded")  # With no marker, a rerun reads those files again.
@@ -124,7 +124,7 @@ def _extract(
     return Outcome(segment if won else _finished(store, marker) or segment, "decoded")
 
 
-def _copied(store: Store, folder: str, members: pa.Table, earlier: Segment, recipe: Recipe) -> Segment:
+def _from_earlier(store: Store, folder: str, members: pa.Table, earlier: Segment, recipe: Recipe) -> Segment:
     rows = conform(store.read_table(earlier.rows))
     rows = rows.take(rows["slot"].to_numpy().searchsorted(split_places(members["place"].to_numpy())[1]))
     firsts = pa.array(map(first_id, members["path"].to_pylist(), rows["digest"].to_pylist()), pa.int64())

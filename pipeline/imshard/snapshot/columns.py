@@ -7,9 +7,10 @@ from itertools import accumulate, groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imshard.snapshot.class_names import unless_blank
+from imshard.snapshot.label_text import unless_blank
 from imshard.snapshot.own_columns import OwnColumns
 from imshard.snapshot.state import State
+from imshard.sources.names import ANY_ENDING
 from imshard.store.annotations import given_labels, latest
 from imshard.store.parts import CLUSTERS, PREDICTIONS
 from imshard.store.rows import INDEXED, gather_rows, has_status
@@ -19,7 +20,7 @@ _STORED = ("id", "path", "width", "height", "size", "format", "blur", "darkness"
 _PARTS = (CLUSTERS, PREDICTIONS)
 ROWS_A_PART = 1 << 20
 """All their columns take about 0.3 GB."""
-_ARCHIVE = r"\.(?i:tar|gz|tgz|zip)#"
+_ARCHIVE = f"{ANY_ENDING}#"
 
 
 class Images:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from imshard.errors import UsageError
-from imshard.snapshot.outputs import output_location, write_output
+from imshard.snapshot.overwrite_guard import output_location, write_output
 from imshard.snapshot.state import State
 from imshard.sources.containers.parquet import EXPORT_MARK
 from imshard.store.locations import Location, absolute

@@ -1,5 +1,7 @@
 """What a file's name says it is: an image, a container, or something to skip."""
 
+import re
+
 from imshard.store.rows import SKIPPED
 
 CONTAINERS = {
@@ -10,6 +12,8 @@ CONTAINERS = {
 }
 """The class in `containers` for each ending."""
 ENDINGS = tuple(ending for endings in CONTAINERS for ending in endings)
+ANY_ENDING = f"(?i:{'|'.join(map(re.escape, ENDINGS))})"
+"""As a pattern. In a member's path, # follows it."""
 IMAGE_SUFFIXES = frozenset(
     ("jpg", "jpeg", "jpe", "jfif", "jif", "pjpeg", "mpo", "png", "apng", "gif", "bmp", "dib", "webp", "tif", "tiff")
 ).union(("avif", "avifs", "heic", "heif", "hif", "jp2", "j2k", "ppm", "pgm", "pbm", "pnm", "ico", "psd", "qoi", "tga"))

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from imshard.config import Limits
 from imshard.sources.named_files import list_files
-from imshard.sources.names import ARCHIVE, ENDINGS
+from imshard.sources.names import ANY_ENDING, ARCHIVE
 from imshard.sources.reading import Content, read_members
 from imshard.sources.roots import list_container, list_source
 from imshard.store.locations import to_native
 from imshard.store.records import Source
 from imshard.store.rows import has_status
 
-_MEMBER = re.compile(f"(.*?(?:{'|'.join(map(re.escape, ENDINGS))}))#|(.*)#xywh=[0-9,]+$", re.IGNORECASE | re.DOTALL)
+_MEMBER = re.compile(f"(.*?{ANY_ENDING})#|(.*)#xywh=[0-9,]+$", re.IGNORECASE | re.DOTALL)
 
 
 def read_named(location: str, limits: Limits, *, store: str, objects: bool = False) -> Iterator[tuple[str, Content]]:

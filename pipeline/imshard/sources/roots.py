@@ -20,7 +20,7 @@ from imshard.sources.folders import list_folder
 from imshard.sources.globs import matches, split_glob, to_regex
 from imshard.sources.listing import LISTING, ListingBuilder, with_value
 from imshard.sources.named_files import list_files, list_prefix
-from imshard.sources.names import ARCHIVE
+from imshard.sources.names import ANY_ENDING, ARCHIVE
 from imshard.sources.reading import container_failure
 from imshard.sources.user_tables import TEXT_SUFFIXES, read_user_table
 from imshard.store.kinds import VECTOR
@@ -53,7 +53,7 @@ def filter_members(source: Source, members: pa.Table) -> pa.Table:
     """To a source's filters, a container is a folder."""
     if not (source.include or source.exclude) or members["container"].null_count:
         return members
-    paths = pc.replace_substring_regex(members["path"], r"(?i)(\.(?:tar|gz|tgz|zip|parquet)|ubyte)#", r"\1/")
+    paths = pc.replace_substring_regex(members["path"], f"({ANY_ENDING})#", r"\1/")
     return members.filter(_passing(source, paths))
 
 

@@ -49,7 +49,9 @@ def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.
 def names_paths(head: bytes) -> bool:
     """Whether a file that begins so is a CSV table with a `path` column."""
     with suppress(UsageError):
-        return bool(_find_header("", io.StringIO(head.decode(json.detect_encoding(head), "replace")), ["path"]))
+        return bool(
+            _find_header("", io.StringIO(head.decode(json.detect_encoding(head), "replace"), newline=""), ["path"])
+        )
     return False
 
 

@@ -15,8 +15,10 @@ from imshard.extraction.shards import pack
 from imshard.stages.project import refit_reason
 from imshard.stages.scan import survey
 from imshard.stages.scan.changes import Changes
+from imshard.stages.scan.returns import untouched
 from imshard.store.files import parquet_table
 from imshard.store.records import Summary
+from imshard.store.retired import read_retired
 from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, numbered, read_rows
 
 _TRIED = 32
@@ -43,8 +45,9 @@ def _estimate(job: Job, draft: Draft, changes: Changes) -> Estimate:
     changed = (
         len(to_read) - to_read["previous"].null_count - int(has_status(to_read, *TRANSIENT, column="previous").sum())
     )
+    returned = len(to_read) - pc.is_null(untouched(to_read, read_retired(job.store, manifest))).true_count
     incomplete = {segment.number: segment for each in manifest.descriptors for segment in lacking(manifest, each.key)}
-    decoded = len(to_read) + sum(segment.indexed for segment in incomplete.values())
+    decoded = len(to_read) - returned + sum(segment.indexed for segment in incomplete.values())
     tried = (
         to_read
         if len(to_read) or not incomplete
@@ -64,6 +67,7 @@ def _estimate(job: Job, draft: Draft, changes: Changes) -> Estimate:
         snapshot=job.base.number if job.base else 0,
         added=len(to_read) - changed,
         changed=changed,
+        returned=returned,
         refit=refit,
         seconds=round(time.monotonic() - job.started, 2),
         estimated_seconds=round(scanned + work / job.workers.threads, 1),

@@ -72,14 +72,14 @@ def list_entries(store: Store) -> list[Entry]:
 def counted_entries(store: Store) -> list[Entry]:
     """The entries that people and published runs wrote."""
     entries = list_entries(store)
-    published = snapshot_numbers(store) if any(entry.snapshot for entry in entries) else []
+    newest = max(snapshot_numbers(store), default=0) if any(entry.snapshot for entry in entries) else 0
 
     def counts(entry: Entry) -> bool:
-        if entry.snapshot not in published:
+        if entry.snapshot is None or entry.snapshot > newest:
             return entry.snapshot is None
         with unless_damaged():
             return read_snapshot(store, entry.snapshot).labels == entry.file.name
-        return True  # A damaged snapshot must not take labels with it.
+        return True  # A damaged or lost snapshot must not take labels with it.
 
     return list(filter(counts, entries))
 

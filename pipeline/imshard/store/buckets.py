@@ -17,8 +17,8 @@ from obstore import exceptions
 from obstore.store import from_url
 
 from imshard import store
+from imshard.store.backends import Chunks, Entry
 from imshard.store.key_ranges import PAGE, list_by_ranges
-from imshard.store.objects import Chunks, Entry
 
 RETRIES = 8
 _RETRY_SECONDS = 60

@@ -15,8 +15,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from imshard.errors import StoreError, unless_damaged
+from imshard.store.backends import Chunks, LocalObjects, open_objects
 from imshard.store.locations import absolute, is_remote, to_native
-from imshard.store.objects import Chunks, LocalObjects, open_objects
 from imshard.store.records import Array, File, fingerprint
 from imshard.system.environment import cache_folder
 from imshard.system.whole_files import whole_file

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
+from imshard.store.backends import LocalObjects
 from imshard.store.files import Store
 from imshard.store.locations import to_native
-from imshard.store.objects import LocalObjects
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError, unless_damaged
 from imshard.store.annotations import counted_entries, list_entries, merge_entries
+from imshard.store.backends import Entry
 from imshard.store.files import Store
 from imshard.store.leases import EXPIRY_SECONDS, hold_lease, read_leases
-from imshard.store.objects import Entry
 from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
 from imshard.store.retired import retired_by_return, write_retired
 from imshard.store.rows import write_rows

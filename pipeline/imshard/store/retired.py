@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imshard.errors import unless_damaged
 from imshard.store.files import Store, parquet_bytes
 from imshard.store.records import File, Manifest, Segment
-from imshard.store.rows import QUALITY, by_segment, content_keys, gather_rows, text_keys
+from imshard.store.rows import by_segment, content_keys, gather_rows, text_keys
 from imshard.store.snapshots import read_manifest, read_snapshot
 
 RETIRED = pa.schema(
@@ -23,7 +23,9 @@ RETIRED = pa.schema(
 
 Rows of format 1 have no hash of their `pixels`, so they keep one of their size and quality `measures`.
 """
-TRACED = ("id", "path", "size", "stamp", "digest", "pixels", "width", "height", *QUALITY)
+_MEASURES = ("width", "height", "blur", "darkness", "glare", "emptiness")
+"""Those of format 1. Their hash is stored, so the list must stay."""
+TRACED = ("id", "path", "size", "stamp", "digest", "pixels", *_MEASURES)
 """The columns of rows that `traces_of` needs."""
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -43,7 +45,7 @@ def traces_of(rows: pa.Table, snapshot: int) -> pa.Table:
     columns = {name: rows[name] for name in ("id", "size", "stamp", "pixels", "place")} | {
         "path": text_keys(rows["path"]),
         "content": content_keys(rows),
-        "measures": joint_keys(rows, "width", "height", *QUALITY),
+        "measures": joint_keys(rows, *_MEASURES),
         "snapshot": np.full(len(rows), snapshot),
     }
     return pa.table(columns, schema=RETIRED)

@@ -11,7 +11,7 @@ from PIL import Image
 from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.decode import Picture
-from imshard.images.objects import Scene
+from imshard.images.scene_objects import Scene
 from imshard.sources.containers.base import Container, Members
 from imshard.sources.listing import UNKNOWN_SIZE, ListingBuilder
 from imshard.store.rows import first_id

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from imshard.errors import unless_damaged
 from imshard.stages.scan.changes import Mask, Positions, pair_equal
 from imshard.store.files import Store
+from imshard.store.kinds import Kind
 from imshard.store.parts import SKETCHES
 from imshard.store.records import Segment
 from imshard.store.retired import Past, joint_keys, traces_of
-from imshard.store.rows import first_id
+from imshard.store.rows import first_id, text_keys
 from imshard.store.selection import Selection
 
 _ALIKE = 0.9
@@ -33,6 +34,7 @@ class Inherited(NamedTuple):
 
 def inherit_ids(
     store: Store,
+    kind: Kind,
     segments: Sequence[Segment],
     images: pa.Table,
     retired: pa.Table,
@@ -45,14 +47,14 @@ def inherit_ids(
     whether it is `indexed`.
     """
     live = stored["id"].filter(stored["indexed"]).to_numpy()
-    heirs = _Heirs(store, segments, images, retired, live)
+    heirs = _Heirs(store, kind, segments, images, retired, live)
     anyone, fresh = np.ones(len(retired), bool), np.arange(len(retired)) < tonight
     heirs.claim(anyone, "path", "content", "stamp")
     heirs.claim(anyone, "path", "content")
     heirs.claim_same_picture(fresh)
     heirs.keep_replaced_ids()
     heirs.claim_same_picture(~fresh)
-    heirs.claim(~fresh, "path", confirm=heirs.is_edit)
+    heirs.claim(anyone, "path", confirm=heirs.is_edit)
     ids, rest = heirs.ids, np.flatnonzero(heirs.ids == _NO_ID)
     proposed = images["id"].to_numpy()[rest].copy()
     for at in np.flatnonzero(np.asarray(pc.is_valid(images["replaces"]))[rest]):
@@ -74,10 +76,16 @@ def _distinct(new: NDArray[np.int64], old: NDArray[np.int64]) -> NDArray[np.int6
 
 class _Heirs:
     def __init__(
-        self, store: Store, segments: Sequence[Segment], images: pa.Table, retired: pa.Table, live: NDArray[np.int64]
+        self,
+        store: Store,
+        kind: Kind,
+        segments: Sequence[Segment],
+        images: pa.Table,
+        retired: pa.Table,
+        live: NDArray[np.int64],
     ) -> None:
         self.ids, self.ancestors = np.full(len(images), _NO_ID), np.full(len(images), -1)
-        self._store, self._segments, self._past = store, segments, Past(store)
+        self._store, self._kind, self._segments, self._past = store, kind, segments, Past(store)
         self._images, self._retired, self._live = images, retired, live
         self._traces = traces_of(images, 0) if len(retired) else retired
         self._retired_ids = retired["id"].to_numpy()
@@ -107,14 +115,25 @@ class _Heirs:
         replaced = self._images["replaces"].fill_null(_NO_ID).to_numpy()
         edited = np.flatnonzero((self.ids == _NO_ID) & (replaced != _NO_ID))
         edited = edited[~np.isin(replaced[edited], np.concatenate([self._live, self.ids]))]
+        edited = edited[~self._is_numbered(edited)] if len(edited) else edited
         self._give(edited, replaced[edited])
 
     def is_edit(self, new: Positions, old: Positions) -> Mask:
         """Names are used again for other pictures. This one counts if it came back with its folder, or looks alike."""
-        snapshots = self._retired["snapshot"].to_numpy()
-        left, back = np.bincount(snapshots), snapshots[self.ancestors[self.ancestors >= 0]]
-        together = 2 * np.bincount(back, minlength=len(left)) > left
-        return together[snapshots[old]] | self._compare(new, old, [SKETCHES], _look_alike)
+        if not self._kind.has_pictures:  # A vector's path is its owner's key for it.
+            return np.ones(len(new), bool)
+        folders = text_keys(pc.replace_substring_regex(self._images["path"], "/[^/]*$", "")).to_numpy()
+        snapshots, back = self._retired["snapshot"].to_numpy(), np.flatnonzero(self.ancestors >= 0)
+        outings = np.concatenate([folders[back] ^ snapshots[self.ancestors[back]], folders[new] ^ snapshots[old]])
+        outings = np.unique(outings, return_inverse=True)[1]
+        unchanged, doubtful = (np.bincount(each, minlength=len(outings)) for each in np.split(outings, [len(back)]))
+        together = (unchanged > doubtful)[outings[len(back) :]] & ~self._is_numbered(new)
+        return together | self._compare(new, old, [SKETCHES], _look_alike)
+
+    def _is_numbered(self, images: Positions) -> Mask:
+        """Whether each is a picture with only a row number for a name, which the next table gives to another."""
+        numbered = pc.match_substring_regex(self._images["path"].take(images), r"#\d+$")
+        return np.asarray(numbered) & self._kind.has_pictures
 
     def _has_same_features(self, new: Positions, old: Positions) -> Mask:
         made = next(segment.arrays for segment in self._segments if segment.indexed)

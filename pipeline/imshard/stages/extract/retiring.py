@@ -35,7 +35,7 @@ def succeed(
     stored = gather_rows(store, draft.manifest.segments if len(images) else [], ["id", "status"], indexed=False)
     stored = stored.append_column("indexed", pa.array(has_status(stored, INDEXED)))
     stored = stored.filter(~np.isin(stored["place"], dropped))
-    ids, ancestors = inherit_ids(store, segments, images, retired, len(leaving), stored)
+    ids, ancestors = inherit_ids(store, draft.manifest.kind, segments, images, retired, len(leaving), stored)
 
     added = ancestors[~planned["edited"].to_numpy()]
     was_removed = ~np.asarray(pc.is_in(leaving["place"], planned["replaces"]))

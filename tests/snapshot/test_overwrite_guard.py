@@ -27,8 +27,11 @@ def home(tmp_path_factory):
         pq.write_table(pa.table({"image": [encoded(picture(seed))]}), home / name)
     (home / "photos/linked.parquet").symlink_to(home / "far.parquet")
     write(home / "list.csv", b"path\nlisted/00010.jpg\nlisted/00011.jpg\n")
-    write(home / "photos/notes.csv", b"day,weather\n"), write(home / "photos/index.html", b"<p>My album")
-    write(home / "unread.csv", b"Labels\n\nPath;Label\n00001.jpg;dog\n")
+    (
+        write(home / "photos/notes.csv", b'"id","path","width","label"\n'),
+        write(home / "photos/index.html", b"<p>My album"),
+    )
+    write(home / "unread.csv", b"Labels\r\rPath;Label\r00001.jpg;dog\r")
     build([home / "photos", home / "list.csv"], home / "store")
     imshard.open(home / "store").export(home / "labels.csv")
     write(home / "labels.csv", (home / "labels.csv").read_bytes().replace(b"36,,", b'36,"cat",'))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,11 +17,11 @@ from imshard.sources.named_files import list_files
 from imshard.sources.opening import open_file
 from imshard.sources.user_tables import names_paths
 from imshard.store.annotations import LABEL, PERSON, list_entries, read_log
+from imshard.store.backends import Chunks, open_objects
 from imshard.store.locations import absolute, is_remote, parent, to_native, to_text
-from imshard.store.objects import Chunks, open_objects
 from imshard.store.rows import SKIPPED, gather_rows, has_status
 
-_OWN_BEGINNINGS = (b'"id","path","width",', b"<title>imshard")
+_OWN_BEGINNINGS = (b'"id","path","width","height","label","cluster","size","format",', b"<title>imshard")
 """What an exported CSV file or a report has near its start. A spreadsheet that saves the first drops the quotes."""
 _HEAD_BYTES = 1 << 16
 
@@ -32,10 +32,8 @@ def output_location(state: State, file: str | os.PathLike[str], config: str | os
     `config` is a settings file, whose sources and labels count although no run may have read them yet.
     """
     location = _real(absolute(file))
-    try:
+    with _writing(location):
         clash = _clash(state, location, config)
-    except OSError as error:
-        raise ImshardError(f"Cannot write {absolute(file)}: {error.strerror or error}.") from None
     if clash:
         raise UsageError(f"Cannot write {absolute(file)}: it {clash}. Choose another name.")
     return location
@@ -43,8 +41,14 @@ def output_location(state: State, file: str | os.PathLike[str], config: str | os
 
 def write_output(location: str, chunks: Chunks) -> None:
     """Write to a place that `output_location` gave."""
-    try:
+    with _writing(location):
         open_objects(parent(location)).put(to_native(location).rpartition("/")[2], chunks)
+
+
+@contextmanager
+def _writing(location: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ImshardError(f"Cannot write {location}: {error.strerror or error}.") from None
 
@@ -54,19 +58,19 @@ def _clash(state: State, location: str, config: str | os.PathLike[str] | None) -
     places = {_identity(each) for each in _with_parents(location)}
     if _identity(store.location) in places:
         return "is inside the store"
-    sources, label_files = [each.location for each in manifest.sources], _label_files(state)
+    sources, target = [each.location for each in manifest.sources], _identity(location)
     with suppress(UsageError):  # Settings that cannot be read name nothing.
         settings = resolve(read_layers(file=config))
         sources += map(absolute, settings.sources)
-        label_files += [absolute(settings.label_file)] if settings.label_file else []
-    target = _identity(location)
-    if target in map(_identity, label_files):
-        return "is a file of labels"
+        if settings.label_file and target == _identity(absolute(settings.label_file)):
+            return "is a file of labels"
     if target in map(_identity, [*sources, *manifest.columns]):
         return "is one of the store's sources"
     found = list_files([location], retries=Limits().retries)
     if has_status(found, "missing", SKIPPED)[0]:
         return None
+    if target in map(_identity, _label_files(state)):
+        return "is a file of labels"
     if target in map(_identity, _files_of_size(state, found["size"][0].as_py())):
         return "is one of the store's sources, or of its own files"
     if not found["size"][0].as_py():
