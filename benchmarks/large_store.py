@@ -1,4 +1,4 @@
-"""Index a Parquet list of vectors, such as `make_vectors list` writes, and query the store cold and warm."""
+"""Index a Parquet list of vectors, such as `make_vectors list` writes, query the store cold and warm, and export it."""
 
 import argparse
 import tempfile
@@ -20,7 +20,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        store = arguments.store or scratch
+        store = arguments.store or Path(scratch, "store")
         settings = [word for assignment in arguments.set for word in ("--set", assignment)]
         built = imshard("index", arguments.vectors, "--store", store, "--no-prefect", *settings)
         (summary,) = built.records()
@@ -37,6 +37,13 @@ def main() -> None:
         print_table(
             [figures | {"cold search, s": cold, "warm query, ms": 1000 * warm, "recall": collection.status()["recall"]}]
         )
+        readers = {
+            "export --vectors": ["export", Path(scratch, "all.parquet"), "--vectors"],
+            "export --where": ["export", Path(scratch, "some.csv"), "--where", "cluster = 3"],
+            "search --where": ["search", path, "--where", "cluster = 3"],
+        }
+        done = {name: imshard(*words, "--store", store) for name, words in readers.items()}
+        print_table([{"command": name, "seconds": each.seconds, "MB": each.own_mb} for name, each in done.items()])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What every stage is given, and the small record that one hands to the next."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -108,11 +108,15 @@ class Job:
             return []
         groups = self.groups(segments)
         calls = ((self.store, self.generation, group, *shared) for group in groups)
-        results: list[list[Any]] = [[] for _ in groups]
-        with self.progress(label, sum(segment.indexed for segment in segments)) as advance:
+        return self.map(label, [sum(segment.indexed for segment in group) for group in groups], function, calls)
+
+    def map(self, label: str, sizes: Sequence[int], function: Callable[..., Any], calls: Iterable[Any]) -> list[Any]:
+        """Run a task for each call, and join the lists that they return. `sizes` are their shares of the progress."""
+        results: list[list[Any]] = [[] for _ in sizes]
+        with self.progress(label, sum(sizes)) as advance:
             for position, result in self.workers.stream(function, calls):
                 results[position] = result
-                advance(sum(segment.indexed for segment in groups[position]))
+                advance(sizes[position])
         return [each for result in results for each in result]
 
     def fill_table(

@@ -1,5 +1,7 @@
 """Where the colours are in a picture."""
 
+from typing import ClassVar
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +18,7 @@ class ColourLayout(Descriptor):
     """The mean Y, Cr and Cb of each cell of a grid, measured from mid-grey: grid * grid * 3 values, row by row."""
 
     grid: int = Field(4, ge=1, le=32)
-
-    @property
-    def view(self) -> View:
-        return View(32)
+    view: ClassVar[View] = View(32)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         cells = np.stack([cv2.resize(image, (self.grid, self.grid), interpolation=cv2.INTER_AREA) for image in pixels])

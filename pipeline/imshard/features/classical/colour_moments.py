@@ -1,5 +1,7 @@
 """Colour moments (Stricker and Orengo, 1995), in luma and chroma because hue has no meaningful mean."""
 
+from typing import ClassVar
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,7 @@ class ColourMoments(Descriptor):
     """The means, standard deviations and cube roots of the third central moments of Y, Cr and Cb: 9 values in -1..1."""
 
     standardise = True
-
-    @property
-    def view(self) -> View:
-        return View(32)
+    view: ClassVar[View] = View(32)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         converted = cv2.cvtColor(pixels.reshape(len(pixels), -1, 3), cv2.COLOR_RGB2YCrCb)

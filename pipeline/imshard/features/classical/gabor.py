@@ -1,6 +1,7 @@
 """A bank of Gabor filters (Manjunath and Ma, 1996), applied in the frequency domain."""
 
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +23,10 @@ class GaborBank(Descriptor):
     """
 
     standardise = True
+    view: ClassVar[View] = View(_SIDE, colour=False)
 
     scales: int = Field(4, ge=1, le=5)
     orientations: int = Field(6, ge=1, le=16)
-
-    @property
-    def view(self) -> View:
-        return View(_SIDE, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         return np.log1p(np.stack([self._responses(image) for image in pixels]))

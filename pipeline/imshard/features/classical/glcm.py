@@ -1,6 +1,6 @@
 """Statistics of grey-level co-occurrence matrices (Haralick, Shanmugam and Dinstein, 1973)."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numba
 import numpy as np
@@ -25,12 +25,9 @@ class Cooccurrence(Descriptor):
     """
 
     standardise = True
+    view: ClassVar[View] = View(128, colour=False)
 
     distances: tuple[Annotated[int, Field(ge=1, le=32)], ...] = Field((1, 4), min_length=1)
-
-    @property
-    def view(self) -> View:
-        return View(128, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         steps = np.concatenate([_DIRECTIONS * distance for distance in self.distances])

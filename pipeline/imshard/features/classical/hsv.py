@@ -1,5 +1,7 @@
 """A joint histogram of hue, saturation and value."""
 
+from typing import ClassVar
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +19,7 @@ class HsvHistogram(Descriptor):
     hues: int = Field(12, ge=1, le=64)
     saturations: int = Field(4, ge=1, le=16)
     values: int = Field(4, ge=1, le=16)
-
-    @property
-    def view(self) -> View:
-        return View(128)
+    view: ClassVar[View] = View(128)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         side = pixels.shape[1]

@@ -1,6 +1,6 @@
 """Rotation-invariant uniform local binary patterns (Ojala, Pietikäinen and Mäenpää, 2002)."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numba
 import numpy as np
@@ -30,9 +30,7 @@ class LocalBinaryPatterns(Descriptor):
     completed: bool = False
     """Count jointly with the pattern of above-average differences (Guo, Zhang and Zhang, 2010): 100 values a radius."""
 
-    @property
-    def view(self) -> View:
-        return View(_SIDE, colour=False)
+    view: ClassVar[View] = View(_SIDE, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         flat = pixels.reshape(len(pixels), -1).copy()  # Read-only or strided pixels would compile a second kernel.

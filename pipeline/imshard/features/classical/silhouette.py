@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -48,9 +48,7 @@ class Silhouette:
 class ShapeDescriptor(Descriptor):
     """A descriptor of the figure on a plain ground, be it dark on light or light on dark."""
 
-    @property
-    def view(self) -> View:
-        return View(SIDE, colour=False, fit="pad")
+    view: ClassVar[View] = View(SIDE, colour=False, fit="pad")
 
     @abstractmethod
     def measure(self, shape: Silhouette) -> NDArray[Any]:

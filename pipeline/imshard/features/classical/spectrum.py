@@ -1,6 +1,7 @@
 """Energies in rings and wedges of the two-dimensional Fourier spectrum."""
 
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +24,10 @@ class RingsAndWedges(Descriptor):
     """
 
     standardise = True
+    view: ClassVar[View] = View(_SIDE, colour=False)
 
     rings: int = Field(10, ge=1, le=16)
     wedges: int = Field(12, ge=1, le=36)
-
-    @property
-    def view(self) -> View:
-        return View(_SIDE, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         centred = pixels - pixels.mean(axis=(1, 2), keepdims=True).astype(np.float32)

@@ -1,6 +1,7 @@
 """Directional gradient features of a small glyph (Liu, Nakashima, Sako and Fujisawa, 2004)."""
 
 from functools import cache
+from typing import ClassVar
 
 import numba
 import numpy as np
@@ -20,13 +21,10 @@ class Strokes(Descriptor):
     """
 
     batch = 64
+    view: ClassVar[View] = View(SIDE, colour=False, fit="pad")
 
     directions: int = Field(12, ge=4, le=32)
     grid: int = Field(7, ge=1, le=SIDE)
-
-    @property
-    def view(self) -> View:
-        return View(SIDE, colour=False, fit="pad")
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         down, right = _sobel(self.ink(pixels))

@@ -1,5 +1,7 @@
 """Multiresolution energies of the Haar wavelet transform."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
@@ -14,12 +16,9 @@ class WaveletEnergies(Descriptor):
     """
 
     standardise = True
+    view: ClassVar[View] = View(128, colour=False)
 
     levels: int = Field(5, ge=1, le=7)
-
-    @property
-    def view(self) -> View:
-        return View(128, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         smooth = pixels.astype(np.float32)

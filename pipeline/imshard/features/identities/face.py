@@ -1,6 +1,7 @@
 """Cropped faces under normalised lighting. Their principal axes are eigenfaces."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -16,9 +17,7 @@ _DIRECTIONS = np.exp(2j * np.pi * np.arange(8) / 8)
 class FaceDescriptor(Descriptor):
     """A store that has one of these holds identities, so its projection is fitted with a threshold for matching."""
 
-    @property
-    def view(self) -> View:
-        return View(_SIDE, colour=False)
+    view: ClassVar[View] = View(_SIDE, colour=False)
 
     def describe(self, pixels: NDArray[np.uint8]) -> Floats:
         return np.stack([self.measure(normalise_lighting(face)).ravel() for face in pixels])

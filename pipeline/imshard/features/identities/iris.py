@@ -1,7 +1,7 @@
 """What the iris descriptors share: one segmentation a picture, and the layout of a binary code."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,9 +22,7 @@ _LEAST_SEEN = 0.75
 class IrisDescriptor(Descriptor):
     """`describe` takes (n, 2, RINGS, ANGLES) unwrapped irises."""
 
-    @property
-    def view(self) -> View:
-        return View(_SIDE, colour=False, fit="pad")
+    view: ClassVar[View] = View(_SIDE, colour=False, fit="pad")
 
     def prepare(self, picture: Picture) -> Floats:
         if picture not in _UNWRAPPED:

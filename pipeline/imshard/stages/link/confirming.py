@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -98,12 +97,8 @@ def _decide(job: Job, draft: Draft, places: Pairs) -> tuple[pa.Table, int]:
         (job.workers.run, pack(rows.take(members)), members.searchsorted(batch), job.config.limits)
         for batch, members in zip(batches, files, strict=True)
     )
-    decided: list[list[Verdict]] = [[] for _ in batches]
-    with job.progress("Confirming copies", len(pairs)) as advance:
-        for position, result in job.workers.stream(_confirm, calls):
-            decided[position] = result
-            advance(len(result))
-    columns = [*content_keys(rows)[pairs].T, *zip(*chain.from_iterable(decided), strict=True)]
+    decided = job.map("Confirming copies", list(map(len, batches)), _confirm, calls)
+    columns = [*content_keys(rows)[pairs].T, *zip(*decided, strict=True)]
     return pa.table(columns, schema=VERDICTS), sum(map(len, files))
 
 

@@ -88,19 +88,15 @@ def _stored_rows(job: Job, manifest: Manifest) -> tuple[pa.Table, NDArray[np.boo
 def _digests(job: Job, rows: pa.Table) -> pa.Array:
     spans = spans_of(cut_shards(rows["size"].to_numpy(), 16 * job.config.shard_size, job.workers.threads))
     calls = ((job.workers.run, pack(rows.select(WHEREABOUTS).slice(*span)), job.config.limits) for span in spans)
-    digests = [pa.nulls(0, pa.binary(16))] * len(spans)
-    with job.progress("Comparing", len(rows)) as advance:
-        for position, result in job.workers.stream(_hash, calls):
-            digests[position] = result
-            advance(len(result))
-    return pa.concat_arrays([pa.nulls(0, pa.binary(16)), *digests])
+    digests = job.map("Comparing", [length for _, length in spans], _hash, calls) if spans else []
+    return pa.array(digests, pa.binary(16))
 
 
-def _hash(run: str, packed: bytes, limits: Limits) -> pa.Array:
+def _hash(run: str, packed: bytes, limits: Limits) -> list[bytes | None]:
     """A file that loses its sandbox has no digest. It goes on to extraction, which says what is wrong with it."""
     members = parquet_table(packed)
     digests = map_sandboxed(run, limits.stall_seconds, f"{DESCRIBING}:hash_members", len(members), members, limits)
-    return pa.array([None if isinstance(each, SandboxLost) else each for each in digests], pa.binary(16))
+    return [None if isinstance(each, SandboxLost) else each for each in digests]
 
 
 def _planned(job: Job, manifest: Manifest, arrivals: pa.Table) -> pa.Table:

@@ -22,14 +22,8 @@ def list_scenes(job: Job, stamps: Mapping[str, int]) -> list[Members]:
     scenes = list(stamps.items())
     step = max(1, min(_SCENES_A_TASK, len(scenes) // (2 * job.workers.threads)))
     groups = [scenes[start : start + step] for start in range(0, len(scenes), step)]
-    listed: list[list[Members]] = [[] for _ in groups]
-    with job.progress("Finding objects", len(scenes)) as advance:
-        for position, members in job.workers.stream(
-            _segment, ((job.workers.run, each, job.config.limits) for each in groups)
-        ):
-            listed[position] = members
-            advance(len(members))
-    return [members for group in listed for members in group]
+    calls = ((job.workers.run, group, job.config.limits) for group in groups)
+    return job.map("Finding objects", list(map(len, groups)), _segment, calls)
 
 
 def _segment(run: str, scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Members]:
