@@ -1,6 +1,7 @@
 """Index a Parquet list of vectors, such as `make_vectors list` writes, query the store cold and warm, and export it."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -9,7 +10,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import imshard as library
-from benchmarks.measure import imshard, print_table, timed
+from benchmarks.measure import imshard, print_table, run, timed
+from benchmarks.served_folder import as_bucket
 
 
 def main() -> None:
@@ -44,6 +46,15 @@ def main() -> None:
         }
         done = {name: imshard(*words, "--store", store) for name, words in readers.items()}
         print_table([{"command": name, "seconds": each.seconds, "MB": each.own_mb} for name, each in done.items()])
+        with as_bucket(store.parent) as (environment, sent):
+            search = f"import imshard; imshard.open('s3://bucket/{store.name}').search({queries[-1].tolist()})"
+            seconds = run(
+                sys.executable, "-c", search, env=environment | {"XDG_CACHE_HOME": f"{scratch}/cache"}
+            ).seconds
+        index = sum(file.stat().st_size for file in store.glob("indexes/**/*") if file.is_file())
+        fetched = sum(size for key, size in sent.items() if "/indexes/" in key)
+        shares = {"index, MB": index / 1e6, "of that, fetched": fetched / index, "all fetched, MB": sent.total() / 1e6}
+        print_table([{"first search from S3 on loopback, s": seconds} | shares])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import imshard
-from imshard.snapshot import columns
+from imshard.snapshot import state
 
 CONDITIONS = [None, "label = 'cat' OR score > 100", "note = '3'", "score IS NULL", "false"]
 
@@ -29,7 +29,7 @@ def answers(store, condition, folder):
     counts = [photos.export(folder / name, vectors=True, where=condition) for name in ("a.parquet", "a.csv")]
     tables = [
         photos.images(where=condition),
-        photos.search(np.ones(4), where=condition),
+        photos.search(f"{store.parent}/in/2.parquet#9", where=condition),
         pq.read_table(folder / "a.parquet"),
     ]
     return counts, (folder / "a.csv").read_text(), tables
@@ -39,6 +39,6 @@ def answers(store, condition, folder):
 def test_parts_give_what_the_whole_does(large, condition, tmp_path, monkeypatch):
     whole = answers(large, condition, tmp_path / "whole")
     assert whole[0] == [[450, 52, 1, 150, 0][CONDITIONS.index(condition)]] * 2
-    monkeypatch.setattr(columns, "ROWS_A_PART", 100)
+    monkeypatch.setattr(state, "ROWS_A_PART", 100)
     assert len(list(imshard.open(large)._images.in_parts())) > 3
     assert answers(large, condition, tmp_path / "parts") == whole

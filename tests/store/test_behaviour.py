@@ -88,7 +88,7 @@ def test_damage_is_named_and_repaired(place, tmp_path):
     build(place / "in", store, settings={"shard_size": 4})
     before, ids, manifest = contents(store), column(store, "id"), manifest_of(store)
     features = [segment.arrays[manifest.descriptors[0].key].chunk.name for segment in manifest.segments]
-    vectors, thumbnails = manifest.tiers[0].vectors.values.chunk.name, manifest.segments[2].tables["thumbnails"].name
+    vectors, thumbnails = manifest.tiers[0].vectors.chunk.name, manifest.segments[2].tables["thumbnails"].name
     place.put(f"store/{features[0]}", place.get(f"store/{features[1]}"))
     place.delete(f"store/{thumbnails}")
     place.put(f"store/{vectors}", bytes([place.get(f"store/{vectors}")[0] ^ 1]) + place.get(f"store/{vectors}")[1:])
@@ -249,5 +249,5 @@ def test_workers_keep_one_copy_of_a_remote_index(bucket, tmp_path, remote_worker
         for seed in range(3):
             options = {"client": client} if remote_workers else {}
             build(bucket / "in", bucket / "store", settings={"seed": seed}, **options)
-    cached = {file.name for file in (tmp_path / "cache").glob("imshard/stores/*/indexes/*")}
+    cached = {file.stem for file in (tmp_path / "cache").glob("imshard/stores/*/indexes/*")}
     assert cached and cached <= {file.checksum for file in manifest_of(bucket / "store").tiers[0].files()}

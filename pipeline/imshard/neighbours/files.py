@@ -33,7 +33,7 @@ def spill(halves: Iterable[NDArray], width: int) -> NDArray:
 def write(path: Path, arrays: Mapping[str, Rows]) -> None:
     """Replace `path` in one step, so that an index already mapped from it is not disturbed."""
     try:
-        with whole_file(path) as file:
+        with whole_file(path.parent.resolve(strict=True) / path.name) as file:
             file.write(MAGIC)
             for array in np.array(list(arrays)), *arrays.values():
                 file.write(bytes(-file.tell() % ALIGNMENT))

@@ -30,7 +30,7 @@ def make_table(fingerprints: NDArray) -> NDArray:
 def add_own_rows(table: NDArray, queries: NDArray, candidates: NDArray, mask: NDArray | None) -> None:
     """Where a query is a stored vector that `mask` allows and `candidates` lacks, make it the last candidate."""
     hashes = fingerprint(queries.astype(np.float16), row_bits=len(table).bit_length())
-    rows = table.take(table.searchsorted(hashes), mode="clip") ^ hashes
+    rows = table[np.minimum(table.searchsorted(hashes), len(table) - 1)] ^ hashes
     if min(rows.tolist()) < len(table):
         (stored,) = (rows < len(table)).nonzero()
         rows = rows[stored].view(np.int64)

@@ -29,11 +29,16 @@ TIE = 2e-7  # Squared distances that differ by less are equal, to the precision 
 
 
 class InvertedLists:
-    """The codes of a collection, grouped by list. Searching changes nothing, so threads may share one."""
+    """The codes of a collection, grouped by list. Searching changes nothing, so threads may share one.
+
+    `packed` may be an array that is read on demand, with `load(starts, stops)` and the memory that fills, `unverified`.
+    """
 
     def __init__(self, codec: Codec, arrays: Mapping[str, NDArray]) -> None:
-        self.arrays = {name: np.asarray(arrays[name]) for name in ARRAYS}
-        self.sizes = self.arrays["list_sizes"]
+        self.arrays = {name: arrays[name] for name in ARRAYS}
+        self.sizes = np.asarray(self.arrays["list_sizes"])
+        self._bounds = packing.bounds(self.sizes, codec.code_bytes)
+        self._load = getattr(self.arrays["packed"], "load", None)
         self.codec = codec
         self._crowded_gap = CROWDED_GAP * float(codec.deviations.mean())
         self._scanner = packing.attach(codec.empty_faiss_index(), self.arrays["packed"], self.sizes)
@@ -152,6 +157,10 @@ class InvertedLists:
     def _scan_lists(
         self, transformed: NDArray, lists: NDArray, nearness: NDArray, depth: int, parameters: faiss.SearchParametersIVF
     ) -> tuple[NDArray, NDArray]:
+        if self._load:
+            probed = np.unique(lists[:, : parameters.nprobe])
+            probed = probed[probed >= 0]
+            self._load(self._bounds[probed], self._bounds[probed + 1])
         scores, candidates = _results(len(lists), depth)
         pointers = swig_ptr(lists), swig_ptr(nearness), swig_ptr(scores), swig_ptr(candidates)
         self._scanner.search_preassigned_c(len(lists), swig_ptr(transformed), depth, *pointers, False, parameters)

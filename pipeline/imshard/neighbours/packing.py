@@ -76,6 +76,7 @@ def _finds_known_codes(way: Callable[..., faiss.IndexIVFPQFastScan]) -> bool:
 
 
 def _in_place(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -> faiss.IndexIVFPQFastScan:
+    owner, packed = packed, getattr(packed, "unverified", packed)
     if packed.ctypes.data % ALIGNMENT:
         packed, misplaced = _aligned_bytes(len(packed)), packed
         packed[:] = misplaced
@@ -84,7 +85,7 @@ def _in_place(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) 
         faiss.read_InvertedLists(faiss.ZeroCopyIOReader(faiss.swig_ptr(content), len(content))), True
     )
     index.ntotal = int(sizes.sum())
-    index.referenced_objects.append(packed)
+    index.referenced_objects += [owner, packed]
     return index
 
 
@@ -92,16 +93,19 @@ def _rebuilt(index: faiss.IndexIVFPQFastScan, packed: NDArray, sizes: NDArray) -
     """Hand FAISS the plain codes, for it to lay out in memory in its own way."""
     plain = faiss.IndexIVFPQ(index.quantizer, index.d, index.nlist, index.pq.M, 4, index.metric_type)
     plain.pq, plain.is_trained, plain.ntotal = index.pq, True, int(sizes.sum())
-    start, width = len(_header(sizes, index.code_size)[0]), index.code_size
-    for number, size in enumerate(sizes.tolist()):
-        padded = size + -size % BLOCK
-        codes, rows = np.split(packed[start : start + padded * (width + 8)], [padded * width])
+    width = index.code_size
+    for number, content in enumerate(np.split(np.asarray(packed), bounds(sizes, width))[1:-1]):
+        codes, rows = np.split(content, [len(content) // (width + 8) * width])
         codes, rows = _plain_codes(codes, width), rows.copy().view(np.int64)
-        plain.invlists.add_entries(number, size, faiss.swig_ptr(rows), faiss.swig_ptr(codes))
-        start += padded * (width + 8)
+        plain.invlists.add_entries(number, int(sizes[number]), faiss.swig_ptr(rows), faiss.swig_ptr(codes))
     rebuilt = faiss.IndexIVFPQFastScan(plain)
     rebuilt.referenced_objects = [index, plain]
     return rebuilt
+
+
+def bounds(sizes: NDArray, code_bytes: int) -> NDArray:
+    """Where each list starts in the packed bytes, and where the last ends."""
+    return np.cumsum([len(_header(sizes, code_bytes)[0]), *(sizes + -sizes % BLOCK) * (code_bytes + 8)])
 
 
 def _lead(list_count: int) -> int:

@@ -57,8 +57,7 @@ class Search:
         """The places that a search may return."""
         if not self.allowed or self.allowed[0] is None:
             return self.state.places
-        tiers = zip(self.state.manifest.tiers, self.allowed, strict=True)
-        return np.concatenate([self.state.store.map_array(tier.places)[chosen.rows] for tier, chosen in tiers])
+        return self.state.index.places_of(self.allowed)
 
     def _identify(self, matcher: Matcher, gallery: NDArray[np.int64], queries: list[Query]) -> pa.Table:
         """Never re-ranked: a threshold holds only for the plain distance, which is 1 less the similarity."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +17,6 @@ from imshard.store.rows import INDEXED, gather_rows, has_status
 _FIRST = ("id", "path", "width", "height", "label", "cluster")
 _STORED = ("id", "path", "width", "height", "size", "format", "blur", "darkness", "glare", "emptiness", "source")
 _PARTS = (CLUSTERS, PREDICTIONS)
-ROWS_A_PART = 1 << 20
-"""All their columns take about 0.3 GB."""
 _ARCHIVE = f"{ANY_ENDING}#"
 
 
@@ -33,14 +30,7 @@ class Images:
         self._own: OwnColumns = whole._own if whole else OwnColumns(state.store, state.manifest)
 
     def in_parts(self) -> Iterator["Images"]:
-        """The same images in order, in parts whose columns are freed one after another. A small store is one part."""
-        state = self._state
-        if state.manifest.indexed <= ROWS_A_PART:
-            yield self
-            return
-        starts = accumulate((segment.indexed for segment in state.segments), initial=0)
-        for _, group in groupby(state.segments, lambda _: next(starts) // ROWS_A_PART):
-            yield Images(State(state.store, state.manifest.replace(segments=tuple(group)), state.config), self)
+        return (self if part is self._state else Images(part, self) for part in self._state.in_parts())
 
     @cached_property
     def names(self) -> list[str]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from imshard import neighbours
 from imshard.neighbours.rows import widen
-from imshard.store.checked_rows import CheckedRows
 from imshard.store.files import Store
+from imshard.store.large_arrays import open_large
 from imshard.store.records import Tier
 
 
@@ -77,7 +77,11 @@ class StoredIndex:
 
     def positions_of(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """Places ascend within a tier, and from each tier to the next."""
-        return np.sum([np.searchsorted(np.asarray(index.ids), places) for index in self._indexes], axis=0)
+        return np.sum([cast(Any, index.ids).searchsorted(places) for index in self._indexes], axis=0)
+
+    def places_of(self, allowed: list[Any]) -> NDArray[np.int64]:
+        """The places that `restrict` or `excluding` left."""
+        return np.concatenate([index.ids[each.rows] for index, each in zip(self._indexes, allowed, strict=True)])
 
     def vectors(self, positions: NDArray[np.int64]) -> NDArray[np.float32]:
         """(n, dimensions) unit vectors."""
@@ -87,8 +91,8 @@ class StoredIndex:
         return self._gather(self._sketches, positions)
 
     @cached_property
-    def _sketches(self) -> list[CheckedRows]:
-        return [CheckedRows(self._store, tier.sketches) for tier in self._tiers if tier.sketches]
+    def _sketches(self) -> list[Any]:
+        return [open_large(self._store, tier.sketches) for tier in self._tiers if tier.sketches]
 
     def _gather(self, arrays: Sequence[Any], positions: NDArray[np.int64]) -> NDArray[Any]:
         if len(arrays) == 1:
@@ -114,5 +118,5 @@ _in_use: WeakValueDictionary[tuple[str, ...], StoredIndex] = WeakValueDictionary
 
 
 def _open(store: Store, tier: Tier) -> "neighbours.VectorIndex":
-    arrays = {name: store.map_array(array) for name, array in (tier.codec | tier.arrays).items()}
-    return neighbours.VectorIndex.from_arrays(arrays, CheckedRows(store, tier.vectors), store.map_array(tier.places))
+    arrays = {name: open_large(store, array) for name, array in (tier.codec | tier.arrays).items()}
+    return neighbours.VectorIndex.from_arrays(arrays, open_large(store, tier.vectors), open_large(store, tier.places))

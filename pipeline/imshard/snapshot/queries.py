@@ -126,7 +126,7 @@ class Embedder:
     def dimensions(self) -> int:
         if not self._state.manifest.tiers:
             raise self._state.incomplete("index")
-        return self._state.manifest.tiers[0].vectors.values.shape[1]
+        return self._state.manifest.tiers[0].vectors.shape[1]
 
     @cached_property
     def _descriptors(self) -> list[Descriptor]:

@@ -1,8 +1,9 @@
 """One snapshot, opened. Whatever is read from it is kept, since a snapshot never changes."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from imshard.store.selection import Selection, live_places
 Stored = int | str | os.PathLike[str]
 """A stored image's id or path."""
 
+ROWS_A_PART = 1 << 20
+"""All their columns take about 0.3 GB."""
 _CACHED_SEGMENTS = 2048
 
 
@@ -91,8 +94,26 @@ class State:
             ids, places = self._by_id
             position = ids.searchsorted(image) if 0 <= image < 2**63 else len(ids)
             return int(places[position]) if position < len(ids) and ids[position] == image else None
-        position = pc.index(self.rows(["path"])["path"], absolute(image)).as_py()
-        return None if position < 0 else int(self.places[position])
+        return self._places_of_paths([absolute(image)]).get(absolute(image))
+
+    def _places_of_paths(self, paths: Sequence[str]) -> dict[str, int]:
+        wanted, found = pa.array(set(paths), pa.large_string()), dict[str, int]()
+        for part in self.in_parts():
+            if len(found) == len(wanted):
+                break
+            rows = part.rows(["path"])
+            rows = rows.filter(pc.is_in(rows["path"], wanted))
+            found |= zip(rows["path"].to_pylist(), rows["place"].to_pylist(), strict=True)
+        return found
+
+    def in_parts(self) -> Iterator["State"]:
+        """The same images in order, in parts whose columns are freed one after another. A small store is one part."""
+        if self.manifest.indexed <= ROWS_A_PART:
+            yield self
+            return
+        starts = accumulate((segment.indexed for segment in self.segments), initial=0)
+        for _, group in groupby(self.segments, lambda _: next(starts) // ROWS_A_PART):
+            yield State(self.store, self.manifest.replace(segments=tuple(group)), self.config)
 
     def require(self, image: Stored) -> int:
         """Like `find`, also for an id written as text, and with an error for an image that is not stored."""
@@ -109,11 +130,7 @@ class State:
             absolute(each) if isinstance(each, str | os.PathLike) and not str(each).isdigit() else None
             for each in images
         ]
-        known: dict[str | None, int] = {}
-        if any(paths):
-            rows = self.rows(["path"])
-            rows = rows.filter(pc.is_in(rows["path"], pa.array(paths, pa.large_string())))
-            known = dict(zip(rows["path"].to_pylist(), rows["place"].to_pylist(), strict=True))
+        known = self._places_of_paths(list(filter(None, paths)))
         places = (
             known[path] if path in known else self.require(each) for each, path in zip(images, paths, strict=True)
         )

@@ -25,7 +25,7 @@ def status(state: State, snapshot: Snapshot) -> dict[str, Any]:
         "sources": [source.location for source in manifest.sources],
         "profile": snapshot.config["profile"],
         "descriptors": {each.name: each.options for each in manifest.descriptors},
-        "dimensions": tiers[0].vectors.values.shape[1] if tiers else None,
+        "dimensions": tiers[0].vectors.shape[1] if tiers else None,
         "index": tiers[0].kind if tiers else None,
         "recall": round(sum(tier.recall * n for tier, n in zip(tiers, rows, strict=True)) / sum(rows), 4)
         if tiers

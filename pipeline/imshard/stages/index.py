@@ -15,8 +15,8 @@ from imshard.execution.job import Draft, Job
 from imshard.execution.samples import sample_rows
 from imshard.neighbours.threads import one_thread
 from imshard.stages.project import epoch_of
-from imshard.store.checked_rows import CheckedRows, write_checked
 from imshard.store.files import Store
+from imshard.store.large_arrays import open_large, write_large
 from imshard.store.parts import DISTANCES, NEIGHBOURS, SKETCHES, VECTORS
 from imshard.store.records import Array, Segment, Tier, fingerprint
 from imshard.store.selection import Selection, blocks_of, live_places
@@ -94,11 +94,15 @@ def _build(job: Job, key: str, segments: Sequence[Segment], codec: dict[str, Arr
     blocks = blocks_of(store, segments, [VECTORS], places, rows)
     sketches = blocks_of(store, segments, [SKETCHES], places, rows) if segments[0].has(SKETCHES) else []
     draft: dict[str, Any] = {"key": key, "last_segment": segments[-1].number, "codec": codec}
-    draft["places"] = store.write_array(f"{folder}/places", places)
+    draft["places"] = _write_large(store, f"{folder}/places", places)
     options = {"recall": job.config.index.recall, "seed": job.config.seed}
     return job.workers.reduce(
         _encode, [(store, codec, block) for block in blocks], _merge, store, folder, blocks, sketches, draft, options
     )
+
+
+def _write_large(store: Store, name: str, values: NDArray[Any]) -> Array:
+    return write_large(store, name, [values], values.dtype.name, values.shape)
 
 
 def _codec(store: Store, arrays: dict[str, Array]) -> "neighbours.Codec":
@@ -123,16 +127,15 @@ def _merge(
     folder = store.new_try(folder)
     count = draft["places"].shape[0]
     vectors, sketches = (
-        write_checked(store, f"{folder}/{name}", (block() for block in parts), dtype, (count, parts[0].width))
+        write_large(store, f"{folder}/{name}", (block() for block in parts), dtype, (count, parts[0].width))
         if parts
         else None
         for name, dtype, parts in ((VECTORS, "float16", blocks), (SKETCHES, "uint8", sketch_blocks))
     )
     assert vectors is not None
     codes = {name: np.concatenate([part[name] for part in encoded]) for name in encoded[0]}
-    rows, places = CheckedRows(store, vectors), store.read_array(draft["places"])
+    rows, places = open_large(store, vectors), store.read_array(draft["places"])
     built = neighbours.VectorIndex.assemble(_codec(store, draft["codec"]), codes, rows, places, **options)
-    arrays = store.write_arrays(
-        folder, {name: each for name, each in built.arrays().items() if name not in draft["codec"]}
-    )
+    own = {name: each for name, each in built.arrays().items() if name not in draft["codec"]}
+    arrays = {name: _write_large(store, f"{folder}/{name}", each) for name, each in own.items()}
     return Tier(kind=built.kind, recall=built.recall, arrays=arrays, vectors=vectors, sketches=sketches, **draft)

@@ -29,6 +29,8 @@ class Objects(Protocol):
 
     def get(self, name: str) -> bytes: ...
 
+    def get_range(self, name: str, start: int, stop: int) -> bytes: ...
+
     def stream(self, name: str) -> Iterator[bytes]: ...
 
     def list(self, folder: str) -> Iterator[Entry]:
@@ -60,6 +62,11 @@ class LocalObjects:
 
     def get(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
+
+    def get_range(self, name: str, start: int, stop: int) -> bytes:
+        with (self.root / name).open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
 
     def stream(self, name: str) -> Iterator[bytes]:
         with (self.root / name).open("rb", buffering=0) as file:  # Pieces this small stay in the processor's cache.

@@ -179,6 +179,11 @@ class RemoteObjects:
     def get(self, name: str) -> bytes:
         return download(f"{self.root}/{name}")
 
+    def get_range(self, name: str, start: int, stop: int) -> bytes:
+        bucket, key = connect(f"{self.root}/{name}")
+        with as_os_errors():
+            return bytes(bucket.get_range(key, start=start, end=stop))
+
     def stream(self, name: str) -> Iterator[bytes]:
         bucket, key = connect(f"{self.root}/{name}")
         with as_os_errors():

@@ -21,6 +21,7 @@ from imshard.store.records import Array, File, fingerprint
 from imshard.system.environment import cache_folder
 from imshard.system.whole_files import whole_file
 
+_SPARSE = ".sparse"
 _REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value", "entry")
 
 
@@ -31,7 +32,7 @@ class Store:
         self.location = absolute(location)
         self.objects = open_objects(self.location)
         self.remote = is_remote(self.location)
-        self._cached = cached and self.remote
+        self.cached = cached and self.remote
 
     def new_folder(self, kind: str, generation: int) -> str:
         """A name that nobody else writes under. `generation` is the snapshot that the writer hopes to publish."""
@@ -71,7 +72,7 @@ class Store:
         return File(name=name, size=size, checksum=checksum.hexdigest())
 
     def read(self, file: File) -> bytes:
-        if self._cached:
+        if self.cached:
             return bytes(self._map(file))
         with self.access("read", file.name):
             content = self.objects.get(file.name)
@@ -115,9 +116,9 @@ class Store:
     def read_array(self, array: Array) -> NDArray[Any]:
         return np.frombuffer(self.read(array.chunk), array.dtype).reshape(array.shape)
 
-    def map_array(self, array: Array, *, verify: bool = True) -> NDArray[Any]:
-        """A read-only memory map. Without `verify` only the size is checked, and the caller checks each row."""
-        return np.frombuffer(self._map(array.chunk, verify), array.dtype).reshape(array.shape)
+    def map_array(self, array: Array) -> NDArray[Any]:
+        """A read-only memory map."""
+        return np.frombuffer(self._map(array.chunk), array.dtype).reshape(array.shape)
 
     def write_arrays(self, folder: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
         return {name: self.write_array(f"{folder}/{name}", np.asarray(values)) for name, values in arrays.items()}
@@ -129,11 +130,22 @@ class Store:
         """Delete local copies of any other files of this folder. A reader that still needs one fetches it again."""
         cache, keep = self._cache(), set(map(_cached_name, wanted))
         for entry in cache.list(folder):
-            if entry.name not in keep and not entry.name.endswith(".tmp"):
+            if entry.name.removesuffix(_SPARSE) not in keep and not entry.name.endswith(".tmp"):
                 cache.delete(entry.name)
 
     def _cache(self) -> LocalObjects:
         return LocalObjects(cache_folder() / "stores" / fingerprint(self.location))
+
+    def open_sparse(self, file: File) -> IO[bytes]:
+        """The file itself, or for a remote store one of its size in the cache, to be filled in as it is needed."""
+        if not self.remote:
+            return self._open(file)
+        path = self._cache().root / f"{_cached_name(file)}{_SPARSE}"
+        self._cache().root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        sparse = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115  The caller closes it.
+        sparse.truncate(file.size)
+        return sparse
 
     def _open(self, file: File) -> IO[bytes]:
         if not self.remote:
@@ -146,18 +158,14 @@ class Store:
             copy.writelines(self.objects.stream(file.name))
             return open(os.dup(copy.fileno()), "rb")  # Still good if another process trims the cache meanwhile.
 
-    def _map(self, file: File, verify: bool = True) -> Any:
+    def _map(self, file: File) -> Any:
         with self.access("read", file.name), self._open(file) as opened:
             content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) if opened.seek(0, os.SEEK_END) else b""
-        if len(content) != file.size or (verify and xxhash.xxh3_64_hexdigest(content) != file.checksum):
-            raise self.discard(file)
+        if len(content) != file.size or xxhash.xxh3_64_hexdigest(content) != file.checksum:
+            if self.remote:  # So that the next read is fresh.
+                self._cache().delete(_cached_name(file))
+            raise self.damaged(file.name)
         return content
-
-    def discard(self, file: File) -> StoreError:
-        """The error for a mapped file that failed a check. Any local copy goes, so that the next read is fresh."""
-        if self.remote:
-            self._cache().delete(_cached_name(file))
-        return self.damaged(file.name)
 
 
 def _cached_name(file: File) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import xxhash
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from imshard.store.kinds import Kind, kind_of
 
@@ -58,6 +58,8 @@ class Array(Record):
     chunk: File
     dtype: str
     shape: tuple[int, ...]
+    blocks: File | None = None
+    """A checksum for each block of a large one; see `large_arrays`."""
 
     def metadata(self) -> tuple[str, bytes]:
         """The name and content of the array's zarr.json."""
@@ -76,13 +78,7 @@ class Array(Record):
     def files(self) -> Iterator[File]:
         yield self.chunk
         yield File.of(*self.metadata())
-
-
-class Checked(Record):
-    """A large array with a checksum for each row, so that reading a few rows need not read them all."""
-
-    values: Array
-    checks: Array
+        yield from _files(self.blocks)
 
 
 class Source(Record):
@@ -156,10 +152,22 @@ class Tier(Record):
     last_segment: int
     arrays: dict[str, Array]
     codec: dict[str, Array]
-    vectors: Checked
-    sketches: Checked | None
+    vectors: Array
+    sketches: Array | None
     places: Array
     dead: Array | None = None
+    row_checks: tuple[Array, ...] = ()
+    """Format 1 checked rows where blocks are checked now. Its files are kept whole until the tier is built again."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        vectors = fields.get("vectors") if isinstance(fields, dict) else None
+        if not (isinstance(vectors, dict) and "checks" in vectors):
+            return fields
+        pairs = {name: fields[name] for name in ("vectors", "sketches") if fields[name]}
+        values = {name: pair["values"] for name, pair in pairs.items()}
+        return fields | values | {"row_checks": [pair["checks"] for pair in pairs.values()]}
 
 
 class Manifest(Record):
