@@ -9,7 +9,7 @@ import pytest
 
 import imshard
 from imshard.errors import StoreError, UsageError
-from imshard.store import annotations
+from imshard.store import annotations, maintenance
 from imshard.store.files import Store
 from tests.support import build, column, fill, no_room, write
 
@@ -150,10 +150,15 @@ def test_gc_merges_many_writes_into_two_copies_that_keep_their_authors(photos, s
     imshard.open(store).label({photos / "00004.jpg": "last"})
     first.write_bytes(b"noise")
     assert shown(store) == many_writes | {"n1": "owl", "n4": "last"}
-    assert imshard.check(store).damaged == [str(first.relative_to(store))]
+    assert imshard.check(store, repair=True).damaged == [str(first.relative_to(store))]
+    assert imshard.check(store).damaged == []
+    next(store.glob("annotations/merged-spare/*")).unlink()
+    imshard.gc(store)
+    assert len(list(store.glob("annotations/*/*"))) == 2 and shown(store)["n4"] == "last"
 
 
-def test_a_merge_that_is_cut_short_or_meets_a_reader_loses_nothing(store, many_writes, monkeypatch):
+@pytest.mark.parametrize("listed_before", [0, 100])
+def test_a_merge_that_is_cut_short_or_meets_a_reader_loses_nothing(store, many_writes, monkeypatch, listed_before):
     files = Store(str(store))
     before, listed = annotations.read_log(files, annotations.LABEL), annotations.counted_entries
     with no_room(lambda path: "merged-spare" in path):
@@ -164,7 +169,7 @@ def test_a_merge_that_is_cut_short_or_meets_a_reader_loses_nothing(store, many_w
         monkeypatch.undo()
         entries = listed(files)
         imshard.gc(store)
-        return entries
+        return entries[:listed_before]
 
     monkeypatch.setattr(annotations, "counted_entries", merging_after_the_listing)
     assert annotations.read_log(files, annotations.LABEL).to_pylist() == before.to_pylist()
@@ -195,3 +200,11 @@ def test_a_correction_stays_when_files_and_rows_are_renumbered_together(photos, 
         (photos / f"{number:05d}.jpg").rename(photos / f"{number + 2:05d}.jpg")
     build(None, store, labels=table(file, n2="cat", n3="cat", n4="dog", n5="dog"))
     assert shown(store) == {"n2": "fox", "n3": "cat", "n4": "dog", "n5": "dog"}
+
+
+def test_check_beside_a_merge_finds_no_damage(store, many_writes, monkeypatch):
+    listed = maintenance.counted_entries
+    monkeypatch.setattr(
+        maintenance, "counted_entries", lambda files: (listed(files), annotations.merge_entries(files))[0]
+    )
+    assert imshard.check(store).damaged == []

@@ -104,7 +104,7 @@ def answers(store, snapshot=None):
     }
     if photos.classifier():
         tables |= {"stored": photos.predict(), "predicted": photos.predict(some), "suspects": photos.suspect_labels()}
-    status = {name: value for name, value in photos.status().items() if name != "format"}
+    status = photos.status()
     return {name: table.to_pylist() for name, table in tables.items()} | {
         "status": [status],
         "classifier": [photos.classifier() or {}],

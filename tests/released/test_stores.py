@@ -15,6 +15,7 @@ from faiss.contrib.inspect_tools import get_invlist
 import imshard
 from imshard.errors import UsageError
 from imshard.neighbours import packing
+from imshard.store import annotations
 from tests.released import histories
 from tests.released.histories import KINDS, answers
 from tests.support import column, with_comment, write
@@ -112,3 +113,16 @@ def test_its_images_are_known_again_when_retagged_and_renamed(written, tmp_path)
     (source / "renamed.jpg").unlink()
     imshard.index(store=store, move_sources={written / "images/in": source}, workers=1)
     assert column(store, "id")[str(source / "tagged.jpg")] == before[str(written / "images/in/renamed.jpg")]
+
+
+def test_its_annotations_are_merged_only_once_the_release_can_no_longer_open_it(written, tmp_path, monkeypatch):
+    store = shutil.copytree(written / "images/store", tmp_path / "store")
+    before, copies = column(store, "label"), imshard.open(store).duplicates()
+    monkeypatch.setattr(annotations, "MANY_ENTRIES", 2)
+    imshard.gc(store)
+    assert list(store.glob("annotations/labels/*")) and imshard.open(store).status()["format"] == 1
+    imshard.index(store=store, refit=True, workers=1)
+    imshard.gc(store)
+    imshard.index(store=store, labels=written / "images/labels.csv", workers=1)
+    assert not list(store.glob("annotations/labels/*"))
+    assert (column(store, "label"), imshard.open(store).duplicates()) == (before, copies)

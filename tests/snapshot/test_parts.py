@@ -42,3 +42,11 @@ def test_parts_give_what_the_whole_does(large, condition, tmp_path, monkeypatch)
     monkeypatch.setattr(state, "ROWS_A_PART", 100)
     assert len(list(imshard.open(large)._images.in_parts())) > 3
     assert answers(large, condition, tmp_path / "parts") == whole
+
+
+def test_a_value_that_the_common_type_cannot_hold_is_an_error(tmp_path, store):
+    for number, value in enumerate([pa.array([2**63 + 1], pa.uint64()), pa.array([-1])]):
+        pq.write_table(pa.table({"vector": [[1.0, number]], "hash": value}), tmp_path / f"{number}.parquet")
+    imshard.index(tmp_path / "*.parquet", store=store, workers=1)
+    with pytest.raises(imshard.ImshardError, match="'hash' as uint64"):
+        imshard.open(store).images()

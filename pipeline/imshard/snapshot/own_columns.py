@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from imshard.errors import UsageError
 from imshard.store.files import Store
 from imshard.store.records import File, Manifest
 
@@ -54,7 +55,7 @@ class OwnColumns:
                 if len(table) > len(paths):
                     table = table.filter(pc.is_in(table["path"].cast(_TEXT), paths))
                 listed += table["path"].cast(_TEXT).chunks
-                values += _as_type(table[name], kind).chunks
+                values += _as_type(name, table[name], kind).chunks
         known, column = pa.chunked_array(listed), pa.chunked_array(values)
         return column if known.equals(paths) else column.take(pc.index_in(paths, known))
 
@@ -71,7 +72,12 @@ def _common_type(schemas: list[pa.Schema]) -> pa.DataType:
         return _TEXT
 
 
-def _as_type(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+def _as_type(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     if kind != _TEXT or column.type in (pa.string(), _TEXT):
-        return column.cast(kind, safe=False)
+        try:
+            return column.cast(kind)
+        except pa.ArrowInvalid as error:
+            raise UsageError(
+                f"Sources give the column '{name}' as {column.type} and as other types: {error}."
+            ) from None
     return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], _TEXT)

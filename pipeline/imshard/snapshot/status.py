@@ -5,7 +5,7 @@ from typing import Any
 
 from imshard.errors import StoreError
 from imshard.snapshot.state import State
-from imshard.store.records import FORMAT, Snapshot
+from imshard.store.records import Snapshot
 from imshard.store.snapshots import read_snapshot
 
 HISTORY = 10
@@ -18,7 +18,7 @@ def status(state: State, snapshot: Snapshot) -> dict[str, Any]:
     return {
         **snapshot.summary.model_dump(include={"snapshot", "listed", "indexed", "failed", "skipped"}),
         "store": state.store.location,
-        "format": FORMAT,
+        "format": snapshot.format,
         "created": _time(snapshot),
         "bytes": sum({file.name: file.size for file in manifest.files()}.values()),
         "segments": len(manifest.segments),

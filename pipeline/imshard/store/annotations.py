@@ -110,8 +110,6 @@ def read_log(store: Store, kind: str) -> pa.Table:
 
 def merge_entries(store: Store) -> None:
     """Put many entries into one file, kept twice, so that reading the log costs no request for each write."""
-    if len(list_entries(store)) <= MANY_ENTRIES:
-        return
     entries, log = _read_all(store)
     content = parquet_bytes(log.unify_dictionaries().combine_chunks())
     name = f"{entries[-1].order:020d}-{File.of('', content).checksum}.parquet"
@@ -121,15 +119,28 @@ def merge_entries(store: Store) -> None:
             store.objects.delete(entry.file.name)
 
 
+def needs_merging(store: Store) -> bool:
+    """If there are many entries, or one copy of the merged ones has gone."""
+    entries = list_entries(store)
+    return len(entries) > MANY_ENTRIES or len(_merged_among(entries)) % len(_MERGED) != 0
+
+
+def _merged_among(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.file.name.split("/")[1] in _MERGED]
+
+
 def _read_all(store: Store) -> tuple[list[Entry], pa.Table]:
-    """A merge may delete an entry that was just listed. Its statements are then in the next listing."""
-    entries = counted_entries(store)
+    """A merge beside this may hide entries from the listing, or delete listed ones. The next listing then shows it."""
     while True:
+        entries = counted_entries(store)
         try:
-            return entries, _read_entries(store, entries)
+            log = _read_entries(store, entries)
         except StoreError:
-            if entries == (entries := counted_entries(store)):
+            if entries == counted_entries(store):
                 raise
+        else:
+            if _merged_among(entries) == _merged_among(list_entries(store)):
+                return entries, log
 
 
 def _read_entries(store: Store, entries: list[Entry]) -> pa.Table:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError, unless_damaged
-from imshard.store.annotations import counted_entries, list_entries, merge_entries
+from imshard.store.annotations import counted_entries, list_entries, merge_entries, needs_merging
 from imshard.store.backends import Entry
 from imshard.store.files import Store
 from imshard.store.leases import EXPIRY_SECONDS, hold_lease, read_leases
@@ -56,13 +56,14 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         raise StoreError(f"{str(error).partition('. Restore')[0]}. Restore it, or run `imshard rollback`.") from None
     files = [snapshot.manifest, *manifest.files(), *(entry.file for entry in counted_entries(store))]
     damaged = _damaged(store, files)
+    if any(name.startswith("annotations/") for name in damaged):  # A gc beside this may have merged them.
+        present = {entry.file.name for entry in list_entries(store)}
+        damaged = [name for name in damaged if name in present or not name.startswith("annotations/")]
     report = Checked(snapshot.number, len(files), sum(file.size for file in files), damaged)
     if not (repair and damaged):
         return report
     if lost := [name for name in damaged if name.startswith("annotations/")]:
-        raise StoreError(
-            f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it."
-        )
+        _mend_annotations(store, lost)
     segments = tuple(_mended(store, snapshot.number + 1, each, damaged) for each in manifest.segments)
     manifest = _without(manifest.replace(segments=segments), set(damaged))
     if len(whole := [file for file in manifest.retired if file.name not in damaged]) < len(manifest.retired):
@@ -70,6 +71,13 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         manifest = manifest.replace(retired=copies)
     repaired = _publish_over(store, snapshot.number, manifest, snapshot, "repair")
     return report._replace(snapshot=repaired.number, repaired=True)
+
+
+def _mend_annotations(store: Store, lost: list[str]) -> None:
+    """Merging writes both copies again, and succeeds only if one of each damaged file is whole."""
+    with unless_damaged():
+        return merge_entries(store)
+    raise StoreError(f"{store.location}/{lost[0]} cannot be computed again. Restore it from a backup, or delete it.")
 
 
 def rollback(store: Store, number: int | None = None) -> Snapshot:
@@ -111,7 +119,8 @@ def collect_garbage(store: Store, *, keep_days: float = KEEP_DAYS, dry_run: bool
         unused = _unused(store, cutoff)
         expired = [lease.name for lease in read_leases(store) if not lease.live]
         list(pool.map(store.objects.delete, [] if dry_run else [entry.name for entry in unused] + expired))
-    if not dry_run:
+    # An earlier version may still share a store of format 1, and would not find the merged entries.
+    if not dry_run and needs_merging(store) and require_snapshot(store).format > 1:
         try:
             merge_entries(store)
         except StoreError as error:  # The disk may still be full, and the log is as good unmerged.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import xxhash
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from imshard.store.kinds import Kind, kind_of
 
@@ -234,5 +234,6 @@ class Snapshot(Record):
     config: dict[str, Any]
     summary: Summary
     manifest: File
+    format: int = Field(default=FORMAT, exclude=True)
     labels: str | None = None
     """The entry of the annotation log that this snapshot makes count."""

@@ -51,7 +51,7 @@ def read_snapshot(store: Store, number: int) -> Snapshot:
         whole = False
     if not whole:
         raise StoreError(f"{store.location}/{name} is damaged. Restore it from a backup, or run `imshard rollback`.")
-    return Snapshot.model_validate(document["snapshot"])
+    return Snapshot.model_validate(document["snapshot"] | {"format": document["format"]})
 
 
 def read_manifest(store: Store, snapshot: Snapshot) -> Manifest:
