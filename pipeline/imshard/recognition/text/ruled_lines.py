@@ -18,10 +18,14 @@ _DOT, _ROW_GAP, _ROW_LENGTH, _COLUMN_GAP, _COLUMN_LENGTH = 0.45, 0.7, 5, 0.4, 3
 
 def erase_solid_rules(ink: NDArray[np.uint8], letter_height: float) -> None:
     across, down = int(_SOLID_ACROSS * letter_height) | 1, int(_SOLID_DOWN * letter_height) | 1
-    for length, spread in (((1, across), (3, 1)), ((down, 1), (1, 3))):
-        rules = cv2.erode(ink, np.ones(length, np.uint8), borderValue=0)
+    # Both are found before either is erased, or the sides of a box would lose their ends and seem too short.
+    found = [
+        (cv2.erode(ink, np.ones(length, np.uint8), borderValue=0), np.maximum(length, spread))
+        for length, spread in (((1, across), (3, 1)), ((down, 1), (1, 3)))
+    ]
+    for rules, reach in found:
         if rules.max() > _FAINTEST:
-            ink[cv2.dilate(rules, np.ones(np.maximum(length, spread), np.uint8)) > _FAINTEST] = 0
+            ink[cv2.dilate(rules, np.ones(reach, np.uint8)) > _FAINTEST] = 0
 
 
 def erase_dotted_rules(ink: NDArray[np.uint8], boxes: Boxes, letter_height: float) -> Boxes:
