@@ -11,7 +11,7 @@ from imshard.classification.label_files import find_images, read_labels, refuse_
 from imshard.execution.job import Job
 from imshard.snapshot.columns import Images
 from imshard.snapshot.state import State
-from imshard.store.annotations import LABEL, PERSON, STATEMENTS, latest, read_log
+from imshard.store.annotations import LABEL, PERSON, STATEMENTS, filled, latest, read_log
 from imshard.store.locations import absolute
 from imshard.store.records import Manifest
 from imshard.store.rows import gather_rows, text_keys
@@ -45,9 +45,8 @@ def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Tab
         if len(paths := table["path"].filter(which)):
             examples = ", ".join(paths[:3].to_pylist())
             log.warning("%d of the %d rows of %s %s, such as %s.", len(paths), len(table), location, remark, examples)
-    for name, column in (("kind", pa.repeat(LABEL, len(rows))), ("author", pa.repeat(location, len(rows)))):
-        rows = rows.append_column(name, column)
-    return rows.append_column("applies", pa.array(applies)).filter(changed | applies)
+    rows = filled(rows, kind=LABEL, author=location).append_column("applies", pa.array(applies))
+    return rows.filter(changed | applies)
 
 
 def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:

@@ -94,7 +94,8 @@ class State:
             ids, places = self._by_id
             position = ids.searchsorted(image) if 0 <= image < 2**63 else len(ids)
             return int(places[position]) if position < len(ids) and ids[position] == image else None
-        return self._places_of_paths([absolute(image)]).get(absolute(image))
+        path = absolute(image)
+        return self._places_of_paths([path]).get(path)
 
     def _places_of_paths(self, paths: Sequence[str]) -> dict[str, int]:
         wanted, found = pa.array(set(paths), pa.large_string()), dict[str, int]()

@@ -99,7 +99,7 @@ def append(store: Store, statements: pa.Table, order: int, *, snapshot: int | No
 def say(store: Store, kind: str, rows: pa.Table) -> None:
     """Record a person's statements."""
     if len(rows):
-        append(store, _filled(rows, kind=kind, author=PERSON, applies=True), next_order(store))
+        append(store, filled(rows, kind=kind, author=PERSON, applies=True), next_order(store))
 
 
 def read_log(store: Store, kind: str) -> pa.Table:
@@ -166,8 +166,8 @@ def _read_entry(store: Store, order: int, copies: list[File]) -> pa.Table:
     table = store.read_table(file)
     if folder in _FORMAT_1:
         kind, columns = _FORMAT_1[folder]
-        table = _filled(table.rename_columns(columns), kind=kind, author=file.name, applies=True)
-    return _filled(conform(table, STATEMENTS), order=order).append_column(
+        table = filled(table.rename_columns(columns), kind=kind, author=file.name, applies=True)
+    return filled(conform(table, STATEMENTS), order=order).append_column(
         "entry", pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [file.name])
     )
 
@@ -185,7 +185,8 @@ def given_labels(store: Store) -> pa.Table:
     return log.select(["id", "value"]).filter(log["applies"])
 
 
-def _filled(table: pa.Table, **values: object) -> pa.Table:
+def filled(table: pa.Table, **values: object) -> pa.Table:
+    """The table with more columns, each of one value."""
     for name, value in values.items():
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table
