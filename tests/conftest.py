@@ -5,15 +5,26 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
 import imshard  # noqa: F401  Turns telemetry off before any test imports Prefect or ONNX Runtime.
+from tests.miniature import miniature
 from tests.support import fill, wait_until
 
 KEY, SECRET = "testing", "testing-secret"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--miniature", type=int, metavar="SCALE", help="Run every test within tests.miniature.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sizes(request):
+    with miniature(scale) if (scale := request.config.getoption("miniature")) else nullcontext():
+        yield
 
 
 def pytest_configure(config):

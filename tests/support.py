@@ -16,6 +16,7 @@ from PIL import Image
 
 import imshard
 from imshard.store.files import Store
+from imshard.store.pages import segments_of
 from imshard.store.rows import gather_rows
 from imshard.store.selection import Selection
 from imshard.store.snapshots import latest_snapshot, read_manifest
@@ -93,14 +94,18 @@ def manifest_of(store):
     return read_manifest(files, latest_snapshot(files))
 
 
+def segments_in(store):
+    return list(segments_of(Store(str(store)), manifest_of(store).pages))
+
+
 def contents(store):
     """Each indexed path's stored features, as bytes."""
     files, manifest = Store(str(store)), manifest_of(store)
-    rows = gather_rows(files, manifest.segments, ["path"])
+    rows = gather_rows(files, segments := segments_in(store), ["path"])
     if not len(rows):
         return {}
     keys = [each.key for each in manifest.descriptors]
-    features = Selection.of(files, manifest.segments, keys, rows["place"].to_numpy())()
+    features = Selection.of(files, segments, keys, rows["place"].to_numpy())()
     paths = rows["path"].to_pylist()
     assert len(set(paths)) == len(paths)
     return {path: row.tobytes() for path, row in zip(paths, features, strict=True)}

@@ -11,7 +11,6 @@ from contextvars import copy_context
 from typing import Any
 from uuid import UUID
 
-import pyarrow.compute as pc
 from prefect import get_client, get_run_logger
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
@@ -93,10 +92,10 @@ def record_summary(key: str, summary: Mapping[str, Any]) -> None:
 
 def record_failures(store: str, snapshot: int) -> None:
     """A table artifact of the first files that failed, each with its reason."""
-    errors = imshard.open(store, snapshot=snapshot).errors()
-    failed = errors.filter(pc.not_equal(errors["status"], "skipped"))
-    rows = failed.slice(0, FAILURES_SHOWN).to_pylist()
-    text = f"{len(rows):,} of the {len(failed):,} files that failed. `imshard errors` lists them all."
+    collection = imshard.open(store, snapshot=snapshot)
+    failed = collection.status()["failed"]
+    rows = collection.errors(min(failed, FAILURES_SHOWN)).to_pylist()
+    text = f"{len(rows):,} of the {failed:,} files that failed. `imshard errors` lists them all."
     create_table_artifact(rows, key="imshard-failed-files", description=text)
 
 

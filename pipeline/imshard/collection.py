@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,19 +15,23 @@ from imshard.clusters.outliers import outlier_table
 from imshard.clusters.summary import cluster_table
 from imshard.errors import UsageError
 from imshard.recognition import identities
-from imshard.snapshot.columns import Images, error_table
+from imshard.snapshot.columns import Images
+from imshard.snapshot.failures import error_table, failure_kinds
 from imshard.snapshot.label_text import given_names
 from imshard.snapshot.state import State, Stored
 from imshard.snapshot.status import status
 from imshard.store.annotations import LABEL, say
 from imshard.store.files import Store
 from imshard.store.locations import Location
+from imshard.store.pages import stored_files
 from imshard.store.parts import CLASSIFIER, DECISIONS, THUMBNAILS, VECTORS
+from imshard.store.place_sets import PlaceSet
 from imshard.store.snapshots import read_manifest, require_snapshot
 
 if TYPE_CHECKING:
     import dask.array
 
+    from imshard.snapshot.index import Allowed
     from imshard.snapshot.pictures import Pictures
     from imshard.snapshot.queries import Embedder, ImageLike
 
@@ -48,7 +53,9 @@ class Collection:
         self._images = Images(self._state)
         self._allowed = lru_cache(8)(self._restrict)
         if files.remote and snapshot is None:
-            files.trim_cache([self._snapshot.manifest, *self._state.manifest.files()])
+            manifest = self._state.manifest
+            seen = tuple(page for page in manifest.pages if page.held or any(map(files.is_cached, page.copies)))
+            files.trim_cache(chain([self._snapshot.manifest], stored_files(files, manifest.replace(pages=seen))))
 
     def __len__(self) -> int:
         return self._state.manifest.indexed
@@ -117,9 +124,13 @@ class Collection:
         self._state.require_part(THUMBNAILS)
         return self._pictures.thumbnails(np.array([self._state.require(image)]))[0] or b""
 
-    def errors(self) -> pa.Table:
-        """`path`, `status` and `reason` for each file that is not indexed."""
-        return error_table(self._state)
+    def errors(self, count: int | None = None) -> pa.Table:
+        """`path`, `status` and `reason` for each file that is not indexed, or for the first `count`. Failures lead."""
+        return error_table(self._state, count)
+
+    def error_kinds(self, count: int = 20, examples: int = 5) -> tuple[int, list[dict[str, Any]]]:
+        """How many kinds of `errors()` there are, and the commonest as `status reason count paths`, failures first."""
+        return failure_kinds(self._state, count, examples)
 
     def clusters(self, *, examples: int = 3) -> pa.Table:
         """`cluster`, `size`, `spread` and the paths of `typical` images, largest first."""
@@ -132,7 +143,8 @@ class Collection:
         a test set: only groups with images on both sides of it are given.
         """
         groups = duplicates.stored.duplicate_table(self._state, similar)
-        return duplicates.stored.crossing(groups, self._where(across, ["id"])["id"]) if across else groups
+        inside = (part["id"] for part in self._parts_where(across, ["id"]))
+        return duplicates.stored.crossing(groups, inside) if across else groups
 
     def mark_distinct(self, image: Stored, *others: Stored) -> None:
         """Remember that `image` is not a duplicate of any of the others."""
@@ -157,7 +169,7 @@ class Collection:
         `classifier` is what the method of that name gives.
         """
         report = search.evaluation.evaluate(
-            self._state, self._embedder, self._images.table(["label", "cluster"]), k=k, queries=queries
+            self._state, self._embedder, self._where(None, ["label", "cluster"]), k=k, queries=queries
         )
         return report | {"classifier": self.classifier()}
 
@@ -186,11 +198,11 @@ class Collection:
 
     def to_label(self, count: int = 50) -> pa.Table:
         """The unlabelled images whose labels would teach the classifier most: `id path best confidence`."""
-        return predictions.to_label(self._state, self._images.table([*_PREDICTED, "label"]), count)
+        return predictions.to_label(self._state, self._images, count)
 
     def suspect_labels(self, count: int = 50) -> pa.Table:
         """The labels that look wrong, worst first: `id path label best confidence`."""
-        return predictions.suspect_labels(self._state, self._images.table(["id", "path", "label"]), count)
+        return predictions.suspect_labels(self._state, self._images, count)
 
     def match(self, first: "ImageLike", second: "ImageLike", **options: Any) -> dict[str, Any]:
         """Whether two images show one identity: `match`, `distance` and `threshold`."""
@@ -229,5 +241,7 @@ class Collection:
         self._images.forget_labels()
         self._allowed.cache_clear()
 
-    def _restrict(self, condition: str) -> list[Any]:
-        return self._state.index.restrict(self._where(condition, [])["place"].to_numpy())
+    def _restrict(self, condition: str) -> "Allowed":
+        return self._state.index.restrict(
+            PlaceSet(part["place"].to_numpy() for part in self._parts_where(condition, []))
+        )

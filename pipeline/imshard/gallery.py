@@ -8,19 +8,19 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.collection import Collection
 from imshard.errors import ImshardError, UsageError
-from imshard.search.browsing import Catalogue, Filter
+from imshard.search.browsing import DETAILS, Catalogue, Filter
 from imshard.snapshot.overwrite_guard import output_location, write_output
 from imshard.snapshot.pictures import thumbnail_of_file
-from imshard.snapshot.state import Stored
+from imshard.snapshot.state import Places, Stored
 from imshard.snapshot.status import HISTORY
 from imshard.store.annotations import list_entries
 from imshard.store.locations import Location
 from imshard.store.parts import CLUSTERS, PROJECTION
+from imshard.store.place_sets import PlaceSet
 from imshard.store.snapshots import latest_snapshot, read_snapshot
 
 __all__ = ["Filter", "Gallery", "Page", "thumbnail_of_file"]
@@ -63,7 +63,7 @@ class Gallery(Collection):
         self._until_annotated: dict[Any, Any] = {}
 
     def __contains__(self, image: Stored) -> bool:
-        return self._state.find(image) is not None
+        return bool(self._state.find_all([image])[0] >= 0)
 
     @property
     def location(self) -> str:
@@ -86,7 +86,7 @@ class Gallery(Collection):
 
     def warm(self) -> None:
         """Load what a first search would wait for. A part that is absent is left for that search to report."""
-        first = self.browse(count=1).images["id"].to_pylist()
+        first = self._details_at(self._state.of_pages(self._state.pages[:1]).places[:1])["id"].to_pylist()
         with suppress(ImshardError):
             self.search(first)
             self.search([jpeg for jpeg in self.thumbnails(first) if jpeg])
@@ -106,14 +106,13 @@ class Gallery(Collection):
 
     def details(self, ids: Sequence[int]) -> pa.Table:
         """`id path width height size label cluster` for each id, in order."""
-        return self._catalogue.table.take(self._rows(ids))
+        return self._details_at(self._state.require_all(ids))
 
     def ids_of(self, paths: Sequence[str]) -> list[int | None]:
-        """The id at each stored path, or None, from one pass over the collection."""
-        table = self._catalogue.table
-        found = table.select(["id", "path"]).filter(pc.is_in(table["path"], pa.array(paths, table["path"].type)))
-        known = dict(zip(found["path"].to_pylist(), found["id"].to_pylist(), strict=True))
-        return [known.get(path) for path in paths]
+        """The id at each stored path, or None."""
+        places = self._state.places_of_paths(pa.array(paths, pa.large_string()))
+        ids = iter(self._state.names_at(places[places >= 0])[0].tolist())
+        return [next(ids) if place >= 0 else None for place in places]
 
     def thumbnails(self, ids: Sequence[int]) -> list[bytes | None]:
         """A small JPEG for each id, or None if the store has none. Each segment is read once."""
@@ -129,33 +128,32 @@ class Gallery(Collection):
 
     def browse(self, only: Filter | None = None, *, offset: int = 0, count: int = 60) -> Page:
         """Images that pass the filter: within a cluster or a cell the most typical first, otherwise shuffled."""
-        total, rows = self._catalogue.leading(only or Filter(), offset + count)
-        return Page(total, self._catalogue.table.take(rows[offset:]))
+        total, places = self._catalogue.leading(only or Filter(), offset + count)
+        return Page(total, self._details_at(places[offset:]))
 
     @_until_annotated
     def counts(self, column: str) -> pa.Table:
         """Each `value` of "label" or "cluster" that occurs, in order, with its `count`."""
-        counted = pc.value_counts(self._catalogue.table[column].drop_null())
-        return pa.table(counted.flatten(), names=["value", "count"]).sort_by("value")
+        return self._catalogue.counts(column)
 
     @_until_annotated
     def mosaic(self) -> tuple[int, pa.Table]:
         """The map's side, and for each `cell` that holds images their `count` and the details of a typical one."""
         self._state.require_part(CLUSTERS)
-        cells, sizes, rows = self._catalogue.mosaic()
-        table = self._catalogue.table.take(rows)
-        return self._catalogue.side, table.append_column("cell", [cells]).append_column("count", [sizes])
+        cells = self._catalogue.mosaic()
+        table = self._details_at(cells["place"].to_numpy())
+        return self._catalogue.side, table.append_column("cell", cells["cell"]).append_column("count", cells["count"])
 
     @_until_annotated
     def flagged(self, count: int = 12) -> dict[str, Page]:
         """The worst images with each fault, such as "blurred"."""
-        faults = self._catalogue.flagged()
-        return {fault: Page(len(rows), self._catalogue.table.take(rows[:count])) for fault, rows in faults.items()}
+        faults = self._catalogue.flagged(count)
+        return {fault: Page(total, self._details_at(places)) for fault, (total, places) in faults.items()}
 
     @_until_annotated
     def typical_unlabelled(self, count: int) -> pa.Table:
         """Images to label before there is a classifier: typical ones, spread over the clusters."""
-        return self._catalogue.table.take(self._catalogue.unlabelled_typical(count))
+        return self._details_at(self._catalogue.unlabelled_typical(count))
 
     def explained_variance(self) -> NDArray[np.float32]:
         """The share of the features' variance along each of the projection's axes."""
@@ -167,7 +165,7 @@ class Gallery(Collection):
     status, clusters = _lasting(Collection.status), _lasting(Collection.clusters)
     outliers, classifier = _lasting(Collection.outliers), _lasting(Collection.classifier)
     duplicates, to_label = _until_annotated(Collection.duplicates), _until_annotated(Collection.to_label)
-    suspect_labels = _until_annotated(Collection.suspect_labels)
+    suspect_labels, error_kinds = _until_annotated(Collection.suspect_labels), _lasting(Collection.error_kinds)
 
     def take_up_annotations(self) -> None:
         """Read labels and reviews again if any process has saved some since they were last read."""
@@ -178,7 +176,7 @@ class Gallery(Collection):
         with self._annotating:
             self._annotations = list_entries(self._state.store)
             self._images.forget_labels()
-            self._catalogue.relabel(self._images.table(["label"])["label"])
+            self._catalogue.forget_labels()
             self._allowed.cache_clear()
             self._until_annotated = {}
 
@@ -187,10 +185,10 @@ class Gallery(Collection):
         clusters = self._state.manifest.models.get(CLUSTERS)
         return Catalogue(self._images, clusters.facts["map_side"] if clusters else 1)
 
-    def _rows(self, images: Sequence[Stored]) -> NDArray[np.intp]:
-        return self._catalogue.places.searchsorted(self._state.require_all(images))
+    def _details_at(self, places: Places) -> pa.Table:
+        return self._images.at(places, DETAILS).drop_columns("place")
 
     def _restrict(self, condition: str | Filter) -> Any:
         if isinstance(condition, str):
             return super()._restrict(condition)
-        return self._state.index.restrict(self._catalogue.places[self._catalogue.matching(condition)])
+        return self._state.index.restrict(PlaceSet(self._catalogue.matching(condition)))

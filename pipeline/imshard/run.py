@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from imshard import learn
 from imshard.classification.label_files import read_labels
 from imshard.config import BuildSettings, Config
@@ -16,7 +18,6 @@ from imshard.execution.progress import Progress, no_progress
 from imshard.features import create_descriptor
 from imshard.stages import classify
 from imshard.stages.cluster import cluster
-from imshard.stages.compact import merge_small
 from imshard.stages.dry_run import estimate
 from imshard.stages.extract import extract
 from imshard.stages.index import index as build_index
@@ -39,7 +40,7 @@ Stage = Callable[[Job, Draft], Draft]
 
 _FROM_FEATURES: tuple[Stage, ...] = (project, build_index, link, cluster)
 STAGES: tuple[Stage, ...] = (scan, extract, *_FROM_FEATURES, classify.classify, publish)
-MAINTENANCE: tuple[Stage, ...] = (extract, merge_small, *_FROM_FEATURES, classify.classify, publish)
+MAINTENANCE: tuple[Stage, ...] = (extract, *_FROM_FEATURES, classify.classify, publish)
 _ATTEMPTS = 4
 _ROUTINE = ("index", "train", "maintenance")
 """A run may build on these. After a rollback or a repair, somebody should look first."""
@@ -141,7 +142,7 @@ def _as_built(asked: Config, base: Snapshot, *excepted: str) -> Config:
 def _run(stages: Sequence[Stage], job: Job, wrap: Callable[[Stage], Stage] | None = None) -> Draft:
     """Run the stages under a lease, and again on the new snapshot if another run publishes first."""
     attempts = iter(range(1, _ATTEMPTS))
-    with job.workers, hold_lease(job.store, job.generation):
+    with job.workers, hold_lease(job.store, job.generation), job.clearing_scratch():
         while True:
             try:
                 return _run_stages(stages, job, wrap)
@@ -172,6 +173,9 @@ def _run_stages(stages: Sequence[Stage], job: Job, wrap: Callable[[Stage], Stage
     for stage in stages:
         start = time.monotonic()
         draft = (wrap(stage) if wrap else stage)(job, draft)
+        if not (draft.plan or draft.patch):
+            job.clear_scratch()
+        pa.default_memory_pool().release_unused()
         seconds = draft.summary.stages | {stage.__name__: round(time.monotonic() - start, 2)}
         draft = draft.replace(summary=draft.summary.replace(stages=seconds))
     return draft

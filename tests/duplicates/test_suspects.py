@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from PIL import Image
 
+from imshard.duplicates import suspects
 from imshard.duplicates.sketches import SKETCH_BYTES, sketch, turn_transform, whole_likeness
-from imshard.duplicates.suspects import NEIGHBOURS, choose_pairs, shading, turned_pairs
+from imshard.duplicates.suspects import NEIGHBOURS, misfits, shading, shading_keys
 
 EVEN = np.linspace(0.8, 0.6, NEIGHBOURS)[None]
 LARGE = np.array([300])
@@ -12,6 +13,16 @@ LARGE = np.array([300])
 
 def sketches(*images):
     return np.array([np.frombuffer(sketch(np.asarray(image)), np.uint8) for image in images])
+
+
+def choose_pairs(similarities, own, others, sides):
+    return suspects.choose_pairs(similarities, misfits(similarities, own, others), sides)
+
+
+def turned_pairs(shadings):
+    keys = np.concatenate(shading_keys(shadings))
+    rows = np.argsort(keys, kind="stable") % max(1, len(shadings))
+    return np.unique(np.sort(rows[suspects.turned_pairs(np.sort(keys), shadings[rows])]), axis=0)
 
 
 def strangers(*shape, seed=0):

@@ -19,7 +19,7 @@ from imshard.store.parts import VECTORS
 from imshard.store.rows import content_keys, gather_rows
 from imshard.store.selection import Selection
 from imshard.store.snapshots import latest_snapshot
-from tests.support import build, column, fill, manifest_of
+from tests.support import build, column, fill, manifest_of, segments_in
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +38,13 @@ def job(tmp_path_factory):
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.integers(1, 900), st.integers(1, 300), st.integers(0, 3), st.sampled_from([2, 1000]))
 def test_a_sample_is_the_lowest_lots_in_blocks_of_one_length(job, count, rows, seed, scattered):
-    job, segments = replace(job, config=resolve([{"seed": seed}])), manifest_of(job.store.location).segments
+    job, segments = replace(job, config=resolve([{"seed": seed}])), segments_in(job.store.location)
     images = gather_rows(job.store, segments, ["digest"])
     lots = content_keys(images).view(np.uint64) * np.uint64(2 * seed + 1)
     places = np.sort(images["place"].to_numpy()[np.argsort(lots, kind="stable")[:count]])
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(samples, "_SCATTERED_SEGMENTS", scattered)
-        blocks = samples.sample_blocks(job, segments, [VECTORS], count, rows)
+        blocks = samples.sample_blocks(job, manifest_of(job.store.location).pages, [VECTORS], count, rows)
     assert {len(block) for block in blocks[:-1]} <= {rows}
     expected = Selection.of(job.store, segments, [VECTORS], places)()
     np.testing.assert_array_equal(np.concatenate([block() for block in blocks]), expected)

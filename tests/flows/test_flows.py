@@ -8,7 +8,17 @@ import imshard
 from imshard import run
 from imshard.errors import RunError, StoreError
 from imshard_flows import index_flow, maintenance_flow, reporting, stage_tasks
-from tests.support import PIXELS, assert_each_finds_itself, build, contents, fill, manifest_of, wait_until, write
+from tests.support import (
+    PIXELS,
+    assert_each_finds_itself,
+    build,
+    contents,
+    fill,
+    manifest_of,
+    segments_in,
+    wait_until,
+    write,
+)
 
 
 def tasks_of(api, state):
@@ -88,7 +98,7 @@ def test_maintenance_merges_small_segments_and_frees_the_old_ones_without_the_so
     state = maintenance_flow(store, keep_days=0, workers=1, return_state=True)
     photos.with_name("offline").rename(photos)
     assert outcomes(api, state) == [("check", "Completed"), ("compact", "Completed"), ("gc", "Completed")]
-    assert len(manifest_of(store).segments) == 1 and state.result()["freed_files"] > 0
+    assert len(segments_in(store)) == 1 and state.result()["freed_files"] > 0
     assert contents(store) == before and imshard.check(store).damaged == []
     assert_each_finds_itself(store, photos)
     assert maintenance_flow(store, workers=1)["snapshot"] == state.result()["snapshot"] == 3
@@ -97,7 +107,7 @@ def test_maintenance_merges_small_segments_and_frees_the_old_ones_without_the_so
 def test_damage_fails_maintenance_unless_it_may_repair(api, photos, store):
     build(photos, store)
     before, manifest = contents(store), manifest_of(store)
-    (store / manifest.segments[0].arrays[manifest.descriptors[0].key].chunk.name).write_bytes(b"damaged")
+    (store / segments_in(store)[0].arrays[manifest.descriptors[0].key].chunk.name).write_bytes(b"damaged")
     state = maintenance_flow(store, keep_days=0, return_state=True)
     assert state.is_failed() and outcomes(api, state) == [("check", "Failed")]
     assert maintenance_flow(store, repair=True, workers=1)["repaired_files"] == 1

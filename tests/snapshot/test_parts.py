@@ -7,6 +7,7 @@ import pytest
 
 import imshard
 from imshard.snapshot import state
+from tests.miniature import miniature
 
 CONDITIONS = [None, "label = 'cat' OR score > 100", "note = '3'", "score IS NULL", "false"]
 
@@ -19,7 +20,8 @@ def large(tmp_path_factory):
     (root / "in").mkdir()
     for number, more in enumerate(own):
         pq.write_table(pa.table({"vector": list(random.normal(size=(150, 4)))} | more), root / f"in/{number}.parquet")
-    imshard.index(root / "in", store=root / "store", workers=1, settings={"shard_size": 1})
+    with miniature(10):
+        imshard.index(root / "in", store=root / "store", workers=1, settings={"shard_size": 1})
     imshard.open(root / "store").label({f"{root}/in/{number}.parquet#70": "cat" for number in range(3)})
     return root / "store"
 

@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import imshard
-from imshard.errors import RunError, SourceError, StoreError, UsageError
+from imshard.errors import RunError, SourceError, UsageError
 from imshard.sources import folders
 from imshard.sources.roots import list_source
 from imshard.store.records import Source
@@ -30,13 +30,14 @@ from tests.support import (
     fill,
     manifest_of,
     picture,
+    segments_in,
     statuses,
     write,
 )
 
 
 def listed(location, **filters):
-    listing = list_source(Source(number=0, location=str(location), **filters), store="", retries=0).listing
+    listing = list_source(Source(number=0, location=str(location), **filters), store="", retries=0)
     return sorted(Path(path).name for path in listing["path"].to_pylist())
 
 
@@ -227,8 +228,8 @@ def labelled_tar(seeds):
 def test_a_repair_brings_back_a_containers_members_and_labels(tmp_path, store, lost):
     build(write(tmp_path / "a.tar", labelled_tar(range(12))), store, settings={"shard_size": 4})
     labels, manifest = column(store, "label"), manifest_of(store)
-    files = {"rows": manifest.segments[-1].rows, "clusters": manifest.models["clusters"].arrays["centres"].chunk}
-    (store / files.get(lost, *manifest.columns.values()).name).unlink()
+    files = {"rows": segments_in(store)[-1].rows, "clusters": manifest.models["clusters"].arrays["centres"].chunk}
+    (store / files.get(lost, next(iter(manifest.columns.values()))[0]).name).unlink()
     imshard.check(store, repair=True)
     build(None, store)
     assert column(store, "label") == labels
@@ -282,16 +283,12 @@ def test_columns_of_several_lists_are_joined_whatever_their_types(tmp_path, phot
     assert found == {"source_label": [[1, 2], None], "camera": ["x", "y"], "note": ["['a']", "4"]}
 
 
-def test_many_given_vectors_get_a_graph_only_when_asked(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("imshard.stages.link.GRAPH_VECTORS", 100)
+def test_given_vectors_get_a_graph(tmp_path, store):
     vectors = np.random.default_rng(0).normal(size=(300, 8)) + 4
     source = vector_list(tmp_path / "v.parquet", [*vectors, vectors[0], -vectors[1]])
     imshard.index(source, store=store, workers=1)
     assert imshard.open(store).outliers(1)["path"].to_pylist() == [f"{source}#301"]
     assert imshard.open(store).duplicates()["kind"].to_pylist() == ["identical"] * 2
-    with pytest.raises(StoreError, match="no neighbour graph"):
-        imshard.open(store).duplicates(similar=0.99)
-    imshard.index(store=store, workers=1, settings={"outliers.method": "neighbours"})
     assert "similar" in imshard.open(store).duplicates(similar=0.99)["kind"].to_pylist()
 
 
@@ -321,5 +318,5 @@ def test_a_tree_is_listed_in_one_order_however_slow_its_disk(tmp_path_factory, t
     for folder in tree:
         write(root.joinpath(*folder, "x.jpg"), b"")
     with mock.patch.multiple(folders, _WAITING=slow, _FOLDERS_AT_ONCE=3):
-        listed = folders.list_folder(str(root))["path"].to_pylist()
+        listed = list_source(Source(number=0, location=str(root)), store="", retries=0)["path"].to_pylist()
     assert listed == [str(root.joinpath(*folder, "x.jpg")) for folder in sorted(tree)]

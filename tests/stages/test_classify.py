@@ -12,7 +12,7 @@ from PIL import Image
 
 import imshard
 from imshard.errors import StoreError, UsageError
-from tests.support import build, cli, column, encoded, manifest_of, picture, records, write
+from tests.support import build, cli, column, encoded, manifest_of, picture, records, segments_in, write
 
 CLASSES = ("007", "NA", "cat")
 LIGHT = {"duplicates.find": False, "outliers.method": None}
@@ -91,14 +91,14 @@ def test_given_images_get_the_stored_predictions_and_a_stranger_gets_none(source
 
 
 def test_a_nightly_run_labels_only_what_it_adds(source, store, trained):
-    before = manifest_of(store)
+    before, first = manifest_of(store), segments_in(store)[0]
     assert build(None, store).snapshot == train(store)["snapshot"] == trained["snapshot"]
     sort_into(source, [10])
     (source / "cat/9.png").unlink()
     build(None, store)
     after = manifest_of(store)
     assert after.models["classifier"] == before.models["classifier"]
-    assert after.segments[0].tables["predictions"] == before.segments[0].tables["predictions"]
+    assert segments_in(store)[0].tables["predictions"] == first.tables["predictions"]
     assert len(imshard.open(store).predict()) == 32
     assert_each_is_its_folder(imshard.open(store).predict())
 

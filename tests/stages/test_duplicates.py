@@ -134,11 +134,10 @@ def test_the_graph_follows_additions_and_deletions(tmp_path, store):
         file.unlink()
     build(None, store)
     collection = imshard.open(store)
-    vectors, graph = collection.vectors().compute(), read_graph(collection._state)
+    vectors, graphs = collection.vectors().compute(), [graph for _, graph in read_graph(collection._state)]
+    places, distances = map(np.concatenate, zip(*graphs, strict=True))
+    rows, known = collection._state.places.searchsorted(places), places >= 0
     cosines = vectors @ vectors.T - 2 * np.eye(len(vectors))
     assert len(collection._state.manifest.tiers) == 2
-    assert (graph.rows[:, 0] == cosines.argmax(axis=1)).mean() > 0.99
-    known = graph.rows >= 0
-    np.testing.assert_allclose(
-        graph.distances[known], 1 - np.take_along_axis(cosines, graph.rows, axis=1)[known], atol=3e-3
-    )
+    assert (rows[:, 0] == cosines.argmax(axis=1)).mean() > 0.99
+    np.testing.assert_allclose(distances[known], 1 - np.take_along_axis(cosines, rows, axis=1)[known], atol=3e-3)

@@ -155,14 +155,14 @@ def test_a_write_that_fails_in_a_worker_leaves_the_last_snapshot(photos, many, s
     assert records("index", many, "--store", store, "--no-prefect")[0]["indexed"] == 252
 
 
-@pytest.mark.parametrize("where", ["plan.parquet", "vectors", "indexes/", "clusters", "manifest.json", "snapshots/"])
+@pytest.mark.parametrize("where", ["plan-0.parquet", "vectors", "indexes/", "clusters", "manifest.json", "snapshots/"])
 def test_a_full_disk_at_any_stage_leaves_the_last_snapshot(photos, store, where):
     build(photos, store)
     fill(photos, [30])
     with no_room(lambda path: where in path), pytest.raises(StoreError, match="No space left"):
         build(None, store)
     assert (len(imshard.open(store)), imshard.check(store).damaged) == (12, [])
-    assert build(None, store).decoded == (where == "plan.parquet")
+    assert build(None, store).decoded == (where == "plan-0.parquet")
     assert_each_finds_itself(store, photos)
 
 

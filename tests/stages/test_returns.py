@@ -193,7 +193,7 @@ def test_images_that_a_rollback_takes_out_come_back_with_their_ids(photos, store
 @pytest.mark.parametrize("copy", [0, 1])
 def test_the_retired_outlive_damage_to_one_copy(store, mount, copy):
     before, away = column(store, "id"), away_for_a_night(mount, store)
-    (store / manifest_of(store).retired[copy].name).write_bytes(b"noise")
+    (store / manifest_of(store).retired[0].copies[copy].name).write_bytes(b"noise")
     assert imshard.check(store, repair=True).repaired and imshard.check(store).damaged == []
     away.rename(mount)
     build(None, store)

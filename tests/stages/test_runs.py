@@ -21,6 +21,7 @@ from tests.support import (
     fill,
     manifest_of,
     picture,
+    segments_in,
     statuses,
     write,
 )
@@ -91,14 +92,14 @@ def test_corrupt_files_never_block_a_night(tmp_path, store):
 def test_work_follows_the_change_and_the_index_keeps_its_recall(tmp_path, store):
     files = fill(tmp_path / "in", range(10_000))
     build(tmp_path / "in", store, workers=2)
-    before = manifest_of(store)
+    before, segments = manifest_of(store), segments_in(store)
     unchanged = build(None, store)
     assert (changes(unchanged), unchanged.snapshot) == ({}, 1)
     new = fill(tmp_path / "in", range(10_000, 10_010))
     assert changes(build(None, store)) == {"added": 10, "decoded": 10}
     after = manifest_of(store)
-    assert after.segments[: len(before.segments)] == before.segments
-    assert (after.tiers[0], after.tiers[1].codec) == (before.tiers[0], before.tiers[0].codec)
+    assert segments_in(store)[: len(segments)] == segments
+    assert (after.tiers[0], after.tiers[1].rows) == (before.tiers[0], 10)
     assert after.models["clusters"] == before.models["clusters"]
     for file in files[:300]:
         file.unlink()
@@ -252,10 +253,10 @@ def test_adding_a_descriptor_computes_only_that_one(tmp_path, photos, store):
     build(photos, store)
     (photos / "00003.jpg").unlink()
     build(None, store)
-    before = manifest_of(store)
+    before, segments = manifest_of(store), segments_in(store)
     both = {"descriptors": {**PIXELS["descriptors"], "troublesome": {}}}
     assert changes(build(None, store, settings=both)) == {"decoded": 11}
-    for old, new in zip(before.segments, manifest_of(store).segments, strict=True):
+    for old, new in zip(segments, segments_in(store), strict=True):
         key = before.descriptors[0].key
         assert (new.arrays[key], new.tables["thumbnails"]) == (old.arrays[key], old.tables["thumbnails"])
     build(photos, tmp_path / "fresh", settings=both)
@@ -313,14 +314,14 @@ def test_small_segments_and_deleted_rows_are_compacted(tmp_path, store):
     write(root / "broken.jpg", b"")
     build(root, store, settings={"shard_size": 2})
     before, thumbnail = column(store, "id"), imshard.open(store).thumbnail(files[150])
-    assert len(manifest_of(store).segments) > SMALL_SEGMENTS
+    assert len(segments_in(store)) > SMALL_SEGMENTS
     fill(root, [300])
     assert changes(build(None, store)) == {"added": 1, "decoded": 1}
-    assert len(manifest_of(store).segments) == 2
+    assert len(segments_in(store)) == 2
     for file in files[:80]:
         file.unlink()
     build(None, store)
-    assert sum(segment.slots for segment in manifest_of(store).segments) == 122
+    assert sum(segment.slots for segment in segments_in(store)) == 122
     build(root, tmp_path / "fresh")
     assert contents(store) == contents(tmp_path / "fresh")
     assert (column(store, "id")[str(files[150])], statuses(store)) == (
@@ -384,7 +385,9 @@ def test_a_mount_inside_a_source_may_go_offline(tmp_path, photos, store):
 
 def test_a_first_run_merges_its_own_small_shards(tmp_path, store, monkeypatch):
     fill(tmp_path / "in", range(60))
-    monkeypatch.setattr("imshard.stages.scan.cut_shards", lambda sizes, *_: np.arange(len(sizes), dtype=np.int32) // 2)
+    monkeypatch.setattr(
+        "imshard.stages.scan.plan.cut_shards", lambda sizes, *_: np.arange(len(sizes), dtype=np.int32) // 2
+    )
     build(tmp_path / "in", store)
-    assert len(manifest_of(store).segments) == 1
+    assert len(segments_in(store)) == 1
     assert_each_finds_itself(store, tmp_path / "in")

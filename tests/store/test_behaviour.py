@@ -21,7 +21,17 @@ from imshard.images.decode import Picture
 from imshard.store.files import Store
 from imshard.store.leases import hold_lease
 from tests.conftest import KEY, SECRET
-from tests.support import assert_each_finds_itself, build, column, contents, encoded, manifest_of, picture, write
+from tests.support import (
+    assert_each_finds_itself,
+    build,
+    column,
+    contents,
+    encoded,
+    manifest_of,
+    picture,
+    segments_in,
+    write,
+)
 
 
 def put(place, *seeds):
@@ -87,8 +97,11 @@ def test_damage_is_named_and_repaired(place, tmp_path):
     put(place, *range(12))
     build(place / "in", store, settings={"shard_size": 4})
     before, ids, manifest = contents(store), column(store, "id"), manifest_of(store)
-    features = [segment.arrays[manifest.descriptors[0].key].chunk.name for segment in manifest.segments]
-    vectors, thumbnails = manifest.tiers[0].vectors.chunk.name, manifest.segments[2].tables["thumbnails"].name
+    features = [segment.arrays[manifest.descriptors[0].key].chunk.name for segment in segments_in(store)]
+    vectors, thumbnails = (
+        manifest.tiers[0].partitions[0].vectors.chunk.name,
+        segments_in(store)[2].tables["thumbnails"].name,
+    )
     place.put(f"store/{features[0]}", place.get(f"store/{features[1]}"))
     place.delete(f"store/{thumbnails}")
     place.put(f"store/{vectors}", bytes([place.get(f"store/{vectors}")[0] ^ 1]) + place.get(f"store/{vectors}")[1:])
@@ -158,12 +171,12 @@ def test_rollback_waits_for_gc_and_keeps_labels(photos, store):
 def test_plain_zarr_and_duckdb_read_the_store(photos, store):
     build(photos, store, settings={"shard_size": 5})
     manifest, found = manifest_of(store), {}
-    for segment in manifest.segments:
+    for segment in segments_in(store):
         features = zarr.open_array((store / segment.arrays[manifest.descriptors[0].key].chunk.name).parent, mode="r")
         rows = duckdb.read_parquet(str(store / segment.rows.name)).project("path, slot").fetchall()
         found |= {path: features[slot].tobytes() for path, slot in rows}
     assert found == contents(store)
-    for array in manifest.tiers[0].arrays.values():
+    for array in manifest.tiers[0].partitions[0].arrays.values():
         np.testing.assert_array_equal(
             zarr.open_array((store / array.chunk.name).parent, mode="r"), Store(str(store)).read_array(array)
         )
@@ -204,7 +217,7 @@ def test_a_damaged_table_of_rows_is_mended_with_its_ids_and_labels(photos, store
     (photos / "00003.jpg").rename(photos / "renamed.jpg")
     build(None, store)
     before = imshard.open(store).images()
-    (store / getattr(manifest_of(store).segments[0], copy).name).write_bytes(b"noise")
+    (store / getattr(segments_in(store)[0], copy).name).write_bytes(b"noise")
     assert imshard.check(store, repair=True).repaired
     assert build(None, store).decoded == 0
     imshard.gc(store, keep_days=0)
@@ -242,12 +255,11 @@ def test_a_refused_first_run_leaves_no_folder(tmp_path, store):
 
 
 @pytest.mark.parametrize("remote_workers", [False, True])
-def test_workers_keep_one_copy_of_a_remote_index(bucket, tmp_path, remote_workers):
+def test_workers_keep_no_copy_of_a_remote_index(bucket, tmp_path, remote_workers):
     put(bucket, *range(6))
     loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=1, processes=False, set_as_default=False, **loopback) as client:
         for seed in range(3):
             options = {"client": client} if remote_workers else {}
             build(bucket / "in", bucket / "store", settings={"seed": seed}, **options)
-    cached = {file.stem for file in (tmp_path / "cache").glob("imshard/stores/*/indexes/*")}
-    assert cached and cached <= {file.checksum for file in manifest_of(bucket / "store").tiers[0].files()}
+            assert not [file for file in (tmp_path / "cache").glob("imshard/stores/**/*") if file.is_file()]

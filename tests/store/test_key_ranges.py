@@ -9,7 +9,15 @@ from hypothesis import given, settings, strategies as st
 from imshard.store import buckets, key_ranges
 
 
-def listed(keys, prefix=""):
+def in_stretches(pages_after, prefix, most=float("inf")):
+    """Every entry. What one call leaves over, further calls list."""
+    todo = [key_ranges.EVERY_KEY]
+    while todo:
+        for page in key_ranges.list_by_ranges(pages_after, prefix, todo.pop(), most, todo):
+            yield from page
+
+
+def listed(keys, prefix="", most=float("inf")):
     """The keys that were found, how many requests that took, and how many rounds of them."""
     keys, requests, rounds = sorted(keys), [], []
 
@@ -25,18 +33,18 @@ def listed(keys, prefix=""):
 
     with mock.patch.object(key_ranges, "ThreadPoolExecutor", Counting):
         return (
-            sorted(each["path"] for each in key_ranges.list_by_ranges(pages_after, prefix)),
+            sorted(each["path"] for each in in_stretches(pages_after, prefix, most)),
             len(requests),
             len(rounds),
         )
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.sets(st.text("019afZ/é#.", min_size=1, max_size=5), max_size=200), st.integers(2, 5))
-def test_every_key_comes_once(names, page):
+@given(st.sets(st.text("019afZ/é#.", min_size=1, max_size=5), max_size=200), st.integers(2, 5), st.integers(1, 300))
+def test_every_key_comes_once(names, page, most):
     keys = [f"p/{name}" for name in names]
     with mock.patch.object(key_ranges, "PAGE", page):
-        assert listed(keys, "p/")[0] == sorted(keys)
+        assert listed(keys, "p/", most)[0] == sorted(keys)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +66,7 @@ def test_usual_names_are_listed_in_far_fewer_rounds_than_pages(name):
 def test_a_store_that_keeps_no_order_is_read_from_start_to_end():
     entries = [{"path": f"{number:05d}"} for number in random.Random(0).sample(range(3000), 3000)]
     pages = {"": iter([entries[start : start + 1000] for start in (0, 1000, 2000)])}
-    assert list(key_ranges.list_by_ranges(pages.pop, "")) == entries
+    assert list(in_stretches(pages.pop, "", 1)) == entries
 
 
 def test_a_real_server_starts_each_range_where_it_is_asked_to(place, monkeypatch):
@@ -71,4 +79,4 @@ def test_a_real_server_starts_each_range_where_it_is_asked_to(place, monkeypatch
         place.put(f"in/{name}", b"x")
     for module in (key_ranges, buckets):
         monkeypatch.setattr(module, "PAGE", 2)
-    assert sorted(each["path"] for each in buckets.list_objects(place / "in")) == names
+    assert sorted(name for name, _ in buckets.list_objects(place / "in")) == names

@@ -62,6 +62,6 @@ def test_a_search_of_a_remote_store_fetches_a_small_part_of_the_index(bucket, tm
     for _ in range(2):
         assert imshard.open(bucket / "store").search(values[7]) == imshard.open(tmp_path / "store").search(values[7])
         fetched.append(0)
-    (tier,) = manifest_of(tmp_path / "store").tiers
+    (tier,) = manifest_of(tmp_path / "store").tiers[0].partitions
     assert 0 < sum(fetched) < 0.25 * sum(each.chunk.size for each in [tier.vectors, tier.places, *tier.arrays.values()])
     assert fetched[-2:] == [0, 0]

@@ -8,7 +8,7 @@ from PIL import Image
 from imshard.errors import ImageError, StoreError
 from imshard.gallery import Filter, Gallery
 from imshard.search import browsing
-from tests.support import build, manifest_of, write
+from tests.support import build, segments_in, write
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def gallery(trained):
 
 
 def test_a_batch_of_thumbnails_keeps_its_order_across_segments(gallery, trained):
-    assert len(manifest_of(trained).segments) > 1
+    assert len(segments_in(trained)) > 1
     ids = sorted(gallery.images()["id"].to_pylist()) * 2
     assert gallery.thumbnails(ids) == [gallery.thumbnail(each) for each in ids]
     assert gallery.details(ids)["id"].to_pylist() == ids
@@ -25,7 +25,7 @@ def test_a_batch_of_thumbnails_keeps_its_order_across_segments(gallery, trained)
 
 
 def test_damaged_thumbnails_are_refused(own_store):
-    file = own_store / manifest_of(own_store).segments[0].tables["thumbnails"].name
+    file = own_store / segments_in(own_store)[0].tables["thumbnails"].name
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
     file.write_bytes(content)

@@ -6,10 +6,10 @@ import pyarrow.compute as pc
 
 from imshard.errors import UsageError
 from imshard.snapshot.label_text import tidy_names
+from imshard.snapshot.state import State
 from imshard.sources.globs import split_glob
 from imshard.sources.user_tables import read_user_table
 from imshard.store.locations import absolute, parent
-from imshard.store.records import Source
 
 _NOT_PLAIN = r"^~|//|/$|(^|/)\.\.?(/|$)"
 """Paths that joining to a folder does not make absolute and normal."""
@@ -29,25 +29,26 @@ def read_labels(file: str, retries: int) -> pa.Table:
     return table
 
 
-def find_images(written: pa.Array, paths: pa.ChunkedArray, location: str, sources: tuple[Source, ...]) -> pa.Array:
-    """The position among `paths` of each path that the file at `location` has `written`, or null.
+def find_images(written: pa.Array, state: State, location: str) -> pa.Array:
+    """The place of the image at each path that the file at `location` has `written`, or null.
 
     A relative path starts from the file's folder if it can, and otherwise from a source or the working folder.
     A file inside a source means that source.
     """
-    roots = [split_glob(source.location)[0] for source in sources]
+    roots = [split_glob(source.location)[0] for source in state.manifest.sources]
     # Another source may have files of the same names, which must not stand in for those that are away.
     own = [root for root in roots if location.startswith(f"{root}/")]
     bases = dict.fromkeys([parent(location), *(own or roots), *map(parent, own or roots), absolute(".")])
     spellings = _spellings(written)
     is_relative = not pc.all(pc.match_substring_regex(written, r"^(/|\w+://)")).as_py()
-    near, *far = (_find(spellings, base, paths) for base in (bases if is_relative else ["/"]))
+    near, *far = (_find(spellings, base, state) for base in (bases if is_relative else ["/"]))
     found = near
     for each in far:
         if (row := pc.index(pc.and_(pc.is_null(near), pc.not_equal(found, each)), True).as_py()) >= 0:
+            _, (one, other) = state.names_at(np.array([found[row].as_py(), each[row].as_py()]))
             raise UsageError(
-                f"The row {written[row]} of {location} fits both {paths[found[row].as_py()]} and "
-                f"{paths[each[row].as_py()]}. Write enough of each path to tell them apart."
+                f"The row {written[row]} of {location} fits both {one} and {other}. "
+                "Write enough of each path to tell them apart."
             )
         found = pc.coalesce(found, each)
     return found
@@ -61,11 +62,12 @@ def refuse_conflicts(table: pa.Table, key: str, location: str) -> None:
         )
 
 
-def _find(spellings: list[pa.Array], base: str, paths: pa.ChunkedArray) -> pa.Array:
-    found = pa.nulls(len(spellings[0]), pa.int32())
+def _find(spellings: list[pa.Array], base: str, state: State) -> pa.Array:
+    found = pa.nulls(len(spellings[0]), pa.int64())
     for spelling in spellings:
         if found.null_count:
-            found = pc.coalesce(found, pc.index_in(_from_base(spelling, base), paths))
+            places = state.places_of_paths(_from_base(spelling, base))
+            found = pc.coalesce(found, pa.array(places, mask=places < 0))
     return found
 
 

@@ -14,7 +14,7 @@ from imshard.snapshot.state import State
 from imshard.store.annotations import LABEL, PERSON, STATEMENTS, filled, latest, read_log
 from imshard.store.locations import absolute
 from imshard.store.records import Manifest
-from imshard.store.rows import gather_rows, text_keys
+from imshard.store.rows import text_keys
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +26,17 @@ def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Tab
     if not job.config.label_file:
         return STATEMENTS.empty_table()
     location = absolute(job.config.label_file)
-    table, images = (
-        read_labels(location, job.config.limits.retries),
-        gather_rows(job.store, manifest.segments, ["id", "path"]),
-    )
-    named = images.take(find_images(table["path"].combine_chunks(), images["path"], location, manifest.sources))
+    table, state = read_labels(location, job.config.limits.retries), State(job.store, manifest, job.config.recorded())
+    found = find_images(table["path"].combine_chunks(), state, location)
+    places = np.unique(found.drop_null())
+    ids, paths = state.names_at(places)
+    named = pa.table({"id": ids, "path": pa.array(paths, pa.large_string())}).take(pc.index_in(found, pa.array(places)))
     table = table.append_column("id", named["id"])
     refuse_conflicts(table, "id", location)
     rows = pa.table(
         {"id": named["id"], "value": table["label"], "row": text_keys(table["path"]), "other": text_keys(named["path"])}
     )
-    changed, applies, overruled = _judge(rows, read_log(job.store, LABEL), location, images["id"])
+    changed, applies, overruled = _judge(rows, read_log(job.store, LABEL), location, state)
     remarks = {
         "match no indexed image": pc.is_null(rows["id"]),
         "repeat a label that has since been corrected": overruled,
@@ -49,7 +49,7 @@ def label_changes(job: Job, manifest: Manifest, *, warn: bool = False) -> pa.Tab
     return rows.filter(changed | applies)
 
 
-def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArray) -> tuple[Mask, Mask, Mask]:
+def _judge(rows: pa.Table, history: pa.Table, author: str, state: State) -> tuple[Mask, Mask, Mask]:
     """Which rows are new or edited, which apply, and which new ones are overruled by a correction.
 
     A row applies if it is due, and the file has not already said that of its image. A new or edited row is due. So is
@@ -65,17 +65,18 @@ def _judge(rows: pa.Table, history: pa.Table, author: str, stored: pa.ChunkedArr
     said = _holds(pc.equal(of_image["value"], rows["value"]))
     differs = _holds(last_word["applies"]) & ~_holds(pc.equal(last_word["value"], rows["value"]))
     if (doubted := due & differs & _holds(pc.is_null(of_image["value"]))).any():
-        said |= doubted & _from_earlier_name(rows, history, stored)
+        said |= doubted & _from_earlier_name(rows, history, state)
     new = _holds(pc.is_null(before["value"]))
     return changed, due & ~said & _holds(pc.is_valid(rows["id"])), new & said & differs
 
 
-def _from_earlier_name(rows: pa.Table, history: pa.Table, stored: pa.ChunkedArray) -> Mask:
+def _from_earlier_name(rows: pa.Table, history: pa.Table, state: State) -> Mask:
     """The rows that this file has from an earlier one that is really itself: renamed, copied, or read by format 1.
 
     It is so if, for most of the earlier file's images, this one repeats a label that some file has given them.
     """
-    said = history.filter(pc.and_(pc.not_equal(history["author"], PERSON), pc.is_in(history["id"], stored)))
+    said = history.filter(pc.and_(pc.not_equal(history["author"], PERSON), pc.is_valid(history["id"])))
+    said = said.filter(state.places_of_ids(said["id"].to_numpy()) >= 0)
     said = said.group_by(["author", "id"], use_threads=False).aggregate([("value", "last")])
     agrees = _holds(pc.equal(said["value_last"], latest(rows, "id", said["id"])["value"]))
     authors = np.asarray(pc.index_in(said["author"], pc.unique(said["author"])))
@@ -88,9 +89,12 @@ def _holds(condition: pa.ChunkedArray) -> Mask:
     return np.array(condition.fill_null(False), bool)
 
 
-def images_with_labels(job: Job, manifest: Manifest) -> pa.Table:
-    """`id`, `place` and `label` of each image, in order, as they will be once this run is published."""
-    images = Images(State(job.store, manifest, job.config.recorded())).table(["id", "label"])
-    changes = label_changes(job, manifest)
-    given = latest(changes.filter(changes["applies"]), "id", images["id"])["value"]
-    return images.drop_columns("label").append_column("label", pc.coalesce(given, images["label"]))
+def images_with_labels(job: Job, manifest: Manifest, *, unlabelled: bool = False) -> pa.Table:
+    """`id`, `place` and `label` of each labelled image, in order, as they will be once this run is published."""
+    changes, tables = label_changes(job, manifest), []
+    for part in Images(State(job.store, manifest, job.config.recorded())).in_parts():
+        images = part.table(["id", "label"])
+        given = latest(changes.filter(changes["applies"]), "id", images["id"])["value"]
+        images = images.drop_columns("label").append_column("label", pc.coalesce(given, images["label"]))
+        tables.append(images if unlabelled else images.drop_null())
+    return pa.concat_tables(tables)

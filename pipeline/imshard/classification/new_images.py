@@ -13,7 +13,6 @@ from imshard.classification.predictions import LABELLED, StoredClassifier, input
 from imshard.neighbours.threads import in_parallel
 from imshard.snapshot.queries import Embedder, ImageLike, Query
 from imshard.snapshot.state import State
-from imshard.store.selection import Selection
 
 _IMAGES_AT_ONCE = 128
 _BYTES_AT_ONCE = 32 << 20
@@ -56,11 +55,11 @@ class _Describer(Embedder):
 
     @cached_property
     def dimensions(self) -> int:
-        return sum(self._state.segments[0].arrays[name].shape[1] for name in self._names)
+        return sum(self._state.first_segment.arrays[name].shape[1] for name in self._names)
 
     def _rows_of(self, features: NDArray[Any]) -> NDArray[np.float32]:
         return features.astype(np.float32)
 
     def _stored(self, image: int | str | os.PathLike[str]) -> Query:
         state, places = self._state, np.array([self._state.require(image)])
-        return Query(state.names_at(places)[1][0], Selection.of(state.store, state.segments, self._names, places)()[0])
+        return Query(state.names_at(places)[1][0], state.arrays_at(places, self._names)[0])

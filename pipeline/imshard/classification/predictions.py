@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from imshard import learn
 from imshard.errors import StoreError, UsageError
+from imshard.snapshot.columns import Images
+from imshard.snapshot.folds import Leaders, turns
 from imshard.snapshot.state import State
 from imshard.store.files import Store
+from imshard.store.lookups import CONTENTS, KINDS, look_up
 from imshard.store.parts import CLASSIFIER, DECISIONS, PREDICTIONS, VECTORS
 from imshard.store.records import Manifest, Model
 from imshard.store.rows import content_keys
@@ -75,31 +78,42 @@ def stored_predictions(state: State, images: pa.Table) -> pa.Table:
     return images.select(["path", *DECISIONS.names, "id"]).rename_columns([*LABELLED.names, "id"])
 
 
-def to_label(state: State, images: pa.Table, count: int) -> pa.Table:
+def to_label(state: State, images: Images, count: int) -> pa.Table:
     """The least certain unlabelled images, taken from each likeliest class in turn.
 
-    Of identical files only one is offered.
+    Of identical files only one is offered, and none if one has a label.
     """
     _require_predictions(state)
-    keys = content_keys(state.rows(["digest"]))
-    unlabelled = np.asarray(pc.is_null(images["label"]))
-    rows = np.unique(keys, return_index=True)[1]
-    rows = rows[~np.asarray(pc.is_in(pa.array(keys[rows]), pa.array(keys[~unlabelled])))]
-    # An image unlike any class counts as a toss-up, so that a few strays do not crowd out the hard cases.
-    confidence = images["confidence"].to_numpy()[rows]
-    doubt = np.where(pc.is_null(images["predicted"]), 0.5, 1)[rows].clip(max=confidence)
-    rows = rows[np.lexsort([confidence, doubt])[: _CANDIDATES * _checked(count)]]
-    candidates = images.select(["id", "path", "best", "confidence"]).take(rows)
+    doubted = Leaders(_CANDIDATES * _checked(count), "doubt", "confidence")
+    for part in images.in_parts():
+        rows, keys = part.table(["label", *DECISIONS.names]), content_keys(part.state.rows(["digest"]))
+        # An image unlike any class counts as a toss-up, so that a few strays do not crowd out the hard cases.
+        doubt = np.where(pc.is_null(rows["predicted"]), 0.5, 1).clip(max=rows["confidence"].to_numpy())
+        rows = rows.append_column("doubt", [doubt]).append_column("content", [keys])
+        doubted.add(_one_of_each_unlabelled(rows, keys[np.asarray(pc.is_valid(rows["label"]))]))
+    candidates = doubted.table
+    if not state.is_one_part:
+        twins = look_up(state.store, state.lookup(CONTENTS), KINDS[CONTENTS].schema, candidates["content"])
+        labelled = twins["key"].filter(pc.is_valid(images.at(twins["place"].to_numpy(), ["label"])["label"]))
+        candidates = _one_of_each_unlabelled(candidates, labelled.to_numpy()).sort_by(
+            [("doubt", "ascending"), ("confidence", "ascending")]
+        )
     classes = np.asarray(candidates["best"].combine_chunks().dictionary_encode().indices)
-    order, turns = np.argsort(classes, kind="stable"), np.empty(len(rows), np.int64)
-    turns[order] = np.arange(len(rows)) - classes[order].searchsorted(classes[order])
-    return candidates.take(np.argsort(turns, kind="stable")[:count])
+    order = np.argsort(classes, kind="stable")
+    chosen = order[np.lexsort([order, turns(len(order), classes[order])])[:count]]
+    return images.at(candidates["place"].to_numpy()[chosen], ["id", "path", "best", "confidence"]).drop_columns("place")
 
 
-def suspect_labels(state: State, images: pa.Table, count: int) -> pa.Table:
+def _one_of_each_unlabelled(rows: pa.Table, labelled: NDArray[np.int64]) -> pa.Table:
+    contents, first = np.unique(rows["content"].to_numpy(), return_index=True)
+    return rows.take(first[~np.isin(contents, labelled)])
+
+
+def suspect_labels(state: State, images: Images, count: int) -> pa.Table:
     """The classifier's suspects, less those that have since been removed or given another label."""
     suspects = StoredClassifier.of(state).suspects()
-    now = images.select(["path", "label"]).take(pc.index_in(suspects["id"], images["id"]))
+    places = state.places_of_ids(suspects["id"].to_numpy())
+    suspects, now = suspects.filter(places >= 0), images.at(places[places >= 0], ["path", "label"])
     return suspects.add_column(1, "path", now["path"]).filter(pc.equal(now["label"], suspects["label"]))[
         : _checked(count)
     ]

@@ -9,7 +9,7 @@ from imshard.duplicates.groups import find_centres
 from imshard.duplicates.pairs import NO_PAIRS, Nodes, Pairs, distinct_pairs
 
 FOLLOW_UPS = 4  # Rounds of `follow_up` after which hardly a group still grows.
-_NEAREST, _CROWD = 8, 3  # Among many copies none stands out, so 3 of an image's 8 nearest in one group are suspicious.
+NEAREST, CROWD = 8, 3  # Among many copies none stands out, so 3 of an image's 8 nearest in one group are suspicious.
 
 
 def follow_up(
@@ -20,9 +20,9 @@ def follow_up(
     `copies` are those of the pairs `checked` that were confirmed.
     `neighbours` holds the (n, k) ids nearest to each of the (n,) `ids`.
     """
-    nearest = neighbours[:, :_NEAREST]
+    nearest = neighbours[:, :NEAREST]
     copied = np.isin(nearest, copies)
-    rows, columns = np.nonzero(copied & (copied.sum(axis=1, keepdims=True) >= _CROWD))
+    rows, columns = np.nonzero(copied & (copied.sum(axis=1, keepdims=True) >= CROWD))
     near = np.column_stack([ids[rows], nearest[rows, columns]])
     ranked = RankedImages.of(images, np.concatenate([checked, near]))
     links = ranked.contents_of(copies)
@@ -48,7 +48,7 @@ def _merging_pairs(centres: Nodes, links: Pairs, checked: Pairs, near: Pairs) ->
 
     # A group that was suspected of being linked to another is tried against that one's centre and best node.
     keys, counts = np.unique(near[:, 0] * len(centres) + centres[near[:, 1]], return_counts=True)
-    crowded = np.column_stack(np.divmod(keys[counts >= _CROWD], max(1, len(centres))))
+    crowded = np.column_stack(np.divmod(keys[counts >= CROWD], max(1, len(centres))))
     lesser, greater = centres[_crossings(np.concatenate([checked, crowded]), centres, sizes)].T
     suspected = [np.column_stack([lesser, hubs]) for hubs in (greater, best[greater])]
 

@@ -92,11 +92,6 @@ class Workers:
             answers = self.client.run(_problem_with, function, arguments, on_error="return")
         _refuse(_of_present(answers))
 
-    def on_each_machine(self, function: Callable[..., Any], *arguments: Any) -> None:
-        """Do some housekeeping wherever tasks run. Its failure does not fail the run."""
-        with suppress(Exception):
-            self.client.run(function, *arguments, on_error="ignore") if self.remote else function(*arguments)
-
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one task."""
         ((_, result),) = self.stream(function, [arguments])
@@ -104,7 +99,7 @@ class Workers:
 
     def map(self, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> list[Result]:
         """Run a task for each tuple of arguments, and give the results in that order."""
-        return [result for _, result in sorted(self.stream(function, calls), key=lambda pair: pair[0])]
+        return list(in_order(self.stream(function, calls)))
 
     def stream(self, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Result]]:
         """Yield each call's position and result as it ends. Only a few calls a thread are made and held at a time."""
@@ -139,21 +134,6 @@ class Workers:
             for future in running:
                 future.release()
 
-    def reduce(
-        self,
-        function: Callable[..., Any],
-        calls: Iterable[tuple[Any, ...]],
-        merge: Callable[..., Result],
-        *arguments: Any,
-    ) -> Result:
-        """Run `merge(results, *arguments)` on a worker, with results that go from worker to worker."""
-        with explained():
-            parts = [self.client.submit(partial(_guarded, function, each), key=_key(function)) for each in calls]
-            merged = self.client.submit(partial(_merged, merge, arguments), parts, key=_key(merge))
-            del parts
-            result: Result = _taken(merged)
-            return result
-
     def warm(self, function: str, *arguments: Any, count: int) -> None:
         """Have up to `count` local sandboxes call `function` now, so that they load while Dask does."""
 
@@ -179,6 +159,17 @@ class Workers:
         elif "client" in self.__dict__:
             with suppress(Exception):  # If the cluster has gone, so have they.
                 self.client.run(close_sandboxes, self.run, ended=ended, on_error="ignore", callback_timeout=5)
+
+
+def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """What `stream` yields, by position. Only those that ended before their turn are held."""
+    early: dict[int, Result] = {}
+    turn = 0
+    for position, result in results:
+        early[position] = result
+        while turn in early:
+            yield early.pop(turn)
+            turn += 1
 
 
 def _check_versions(client: "Client") -> None:
@@ -233,12 +224,6 @@ def _guarded(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Res
         return function(*arguments)
     except ImshardError as error:
         return error
-
-
-def _merged(merge: Callable[..., Result], arguments: tuple[Any, ...], parts: list[Any]) -> Result | ImshardError:
-    return next((part for part in parts if isinstance(part, ImshardError)), None) or _guarded(
-        merge, (parts, *arguments)
-    )
 
 
 def _key(function: Callable[..., Any]) -> str:

@@ -5,7 +5,7 @@ so workers need no internet. Those that join later make the same check before th
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -33,6 +33,9 @@ _SOURCES_TRIED = 32
 _FILES_TRIED = 3
 _RETRIES = 3
 
+Examples = Mapping[int, Sequence[str]]
+"""A few files or folders of each source."""
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -50,14 +53,14 @@ class Needs:
     """By descriptor key, then by name within the model's folder."""
 
 
-def check_workers(job: Job, rows: pa.Table) -> None:
-    """Raise RunError, naming a worker and its trouble, unless all can use the store and read files like `rows`."""
-    with preflight(job, rows, None):
+def check_workers(job: Job, examples: Examples) -> None:
+    """Raise RunError, naming a worker and its trouble, unless all can use the store and read files like these."""
+    with preflight(job, examples, None):
         return
 
 
 @contextmanager
-def preflight(job: Job, rows: pa.Table, recipe: Recipe | None) -> Iterator[Needs | None]:
+def preflight(job: Job, examples: Examples, recipe: Recipe | None) -> Iterator[Needs | None]:
     """As `check_workers`, and every worker also loads the descriptors of `recipe`.
 
     The models stay in the store until the block ends; `gc` frees those of a killed run. Local workers need nothing.
@@ -72,7 +75,7 @@ def preflight(job: Job, rows: pa.Table, recipe: Recipe | None) -> Iterator[Needs
         each.key: {name: store.write(f"{folder}/{each.key}/{name}", [path.read_bytes()]) for name, path in _parts(each)}
         for each in (recipe.loaded if recipe else ())
     }
-    needs = Needs(__version__, job.workers.run, token, store, _examples(rows), recipe, models)
+    needs = Needs(__version__, job.workers.run, token, store, _readable(examples), recipe, models)
     try:
         job.workers.check_each(_meet, needs)
         yield needs
@@ -82,16 +85,14 @@ def preflight(job: Job, rows: pa.Table, recipe: Recipe | None) -> Iterator[Needs
                 store.objects.delete(file.name)
 
 
-def ready_recipe(needs: Needs) -> Recipe:
-    """In a task: the recipe as this worker follows it, with its own copies of the models."""
+def take_part(needs: Needs) -> Recipe | None:
+    """In a task: check this worker, and give any recipe as it follows it, with its own copies of the models."""
     from distributed import get_worker
 
     try:
-        recipe = _meet(needs)
+        return _meet(needs)
     except ImshardError as error:
         raise RunError(f"Worker {get_worker().address} cannot take part. {error}") from None
-    assert recipe is not None
-    return recipe
 
 
 def _parts(described: Described) -> list[tuple[str, Path]]:
@@ -99,21 +100,31 @@ def _parts(described: Described) -> list[tuple[str, Path]]:
     return list(descriptor.parts().items()) if isinstance(descriptor, Network) else []
 
 
-def _examples(rows: pa.Table) -> tuple[str, ...]:
-    sources = rows["source"].to_numpy()
-    examples = []
-    for source in np.unique(sources)[:_SOURCES_TRIED]:
+def examples_among(rows: pa.Table) -> Examples:
+    sources, examples = rows["source"].to_numpy(), {}
+    for source in np.unique(sources)[:_SOURCES_TRIED].tolist():
         own = np.flatnonzero(sources == source)
-        for position in own[np.unique(np.linspace(0, len(own) - 1, _FILES_TRIED).astype(np.int64))].tolist():
-            location = rows["container"][position].as_py() or rows["path"][position].as_py()
-            if (is_remote(location) or os.path.isfile(to_native(location))) and not _unreadable(location):
-                examples.append(location)
-                break
-    return tuple(examples)
+        some = rows.select(["container", "path"]).take(own[np.linspace(0, len(own) - 1, _FILES_TRIED).astype(np.int64)])
+        examples[source] = [row["container"] or row["path"] for row in some.to_pylist()]
+    return examples
+
+
+def _readable(examples: Examples) -> tuple[str, ...]:
+    """One for each source, of those that this process can read."""
+
+    def is_readable(location: str) -> bool:
+        is_plain = is_remote(location) or os.path.isfile(to_native(location)) or os.path.isdir(to_native(location))
+        return is_plain and not _unreadable(location)
+
+    found = (next(filter(is_readable, each[:_FILES_TRIED]), None) for each in list(examples.values())[:_SOURCES_TRIED])
+    return tuple(filter(None, found))
 
 
 def _unreadable(location: str) -> str | None:
     try:
+        if not is_remote(location) and os.path.isdir(to_native(location)):
+            with os.scandir(to_native(location)) as entries:
+                return None if next(entries, None) else "it is empty there"  # As a mount point is.
         with open_file(location, _RETRIES) as file:
             file.read(1)
     except OSError as error:

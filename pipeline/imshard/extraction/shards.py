@@ -16,7 +16,8 @@ from imshard.errors import StoreError, unless_damaged
 from imshard.execution.blame import setting_aside
 from imshard.execution.job import Job
 from imshard.execution.sandbox import SandboxLost, call_sandboxed
-from imshard.extraction.preflight import Needs, preflight, ready_recipe
+from imshard.execution.workers import in_order
+from imshard.extraction.preflight import Needs, examples_among, preflight, take_part
 from imshard.extraction.recipes import DESCRIBING, Recipe
 from imshard.store.copying import copy_rows
 from imshard.store.files import Store, parquet_bytes, parquet_table
@@ -45,13 +46,21 @@ class Outcome(NamedTuple):
     how: Literal["decoded", "resumed", "copied"]
 
 
-def cut_shards(sizes: NDArray[np.int64], longest: int, threads: int) -> NDArray[np.int32]:
-    """The shard of each of a sequence of files. Shards shrink towards the end, so that workers finish together."""
+def cut_shards(sizes: NDArray[np.int64], longest: int, threads: int, following: int = 0) -> NDArray[np.int32]:
+    """The shard of each of a sequence of files, which so many others are `following`.
+
+    Shards shrink towards the end of them all, so that workers finish together.
+    """
+    if following:  # So that the last is no stub.
+        longest = -(-len(sizes) // -(-len(sizes) // longest))
     work = np.concatenate([[0], np.cumsum(np.clip(sizes, 0, SHARD_BYTES) + _BYTES_AN_IMAGE)])
     shards = np.empty(len(sizes), np.int32)
     start = number = 0
     while start < len(sizes):
-        share = max((work[-1] - work[start]) // (2 * threads), _SMALLEST * _BYTES_AN_IMAGE * max(1, longest // 1024))
+        share = max(
+            (work[-1] + following * _BYTES_AN_IMAGE - work[start]) // (2 * threads),
+            _SMALLEST * _BYTES_AN_IMAGE * max(1, longest // 1024),
+        )
         stop = np.searchsorted(work, work[start] + min(share, SHARD_BYTES + longest * _BYTES_AN_IMAGE))
         stop = min(int(stop), start + longest)
         shards[start:stop] = number
@@ -70,15 +79,15 @@ def pack(members: pa.Table) -> bytes:
     return parquet_bytes(plain_containers(members).combine_chunks())
 
 
-def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -> Iterator[tuple[int, Outcome]]:
-    """Yield each shard's position and outcome as it finishes."""
+def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -> Iterator[Outcome]:
+    """Each shard's outcome, in order."""
     needs: dict[str, Needs | None] = {}
     checked = ExitStack()
 
     def call(shard: Shard) -> tuple[Any, ...]:
         kind = fingerprint(shard.recipe.identity())
         if kind not in needs:
-            needs[kind] = checked.enter_context(preflight(job, shard.members, shard.recipe))
+            needs[kind] = checked.enter_context(preflight(job, examples_among(shard.members), shard.recipe))
         return (
             job.store,
             job.generation,
@@ -91,9 +100,9 @@ def describe_shards(job: Job, label: str, shards: Iterator[Shard], total: int) -
         )
 
     with checked, job.progress(label, total) as advance:
-        for position, outcome in job.workers.stream(_extract, map(call, shards)):
+        for outcome in in_order(job.workers.stream(_extract, map(call, shards))):
             advance(outcome.segment.listed)
-            yield position, outcome
+            yield outcome
 
 
 def _extract(
@@ -107,7 +116,7 @@ def _extract(
     needs: Needs | None,
 ) -> Outcome:
     """Each try writes its own folder. The marker, written last and only if absent, names the try that counts."""
-    recipe = ready_recipe(needs) if needs else recipe
+    recipe = (take_part(needs) if needs else None) or recipe
     key = fingerprint(xxhash.xxh3_128_hexdigest(packed), recipe.identity(), slots)
     shard = f"segments/{generation:08d}-{key}"
     marker = f"{shard}/done.json"

@@ -60,13 +60,13 @@ class Codec:
         random = np.random.default_rng(seed)
         rotation = _random_rotation(sample.shape[1], random)
         rotated = sample @ rotation
-        centroids = _centres(rotated, min(_list_count(total), len(sample)), random, rounds=8, spherical=True)
+        centroids = fit_centres(rotated, min(_list_count(total), len(sample)), random, rounds=8, spherical=True)
         faiss.normalize_L2(centroids)
         rotated = random.permutation(rotated)[:8192]
-        bases = centroids[_nearest(rotated, centroids)]
+        bases = centroids[nearest_centres(rotated, centroids)]
         deviations = np.sqrt(np.square(rotated - bases).mean(axis=0)) + np.float32(1e-4)
         pairs = random.choice(((rotated - bases) / deviations).reshape(-1, 2), 4096)
-        codebook = _centres(pairs.clip(-GRID_REACH, GRID_REACH), LEVELS, random, rounds=25, spherical=False)
+        codebook = fit_centres(pairs.clip(-GRID_REACH, GRID_REACH), LEVELS, random, rounds=25, spherical=False)
         draft = cls(rotation, centroids, deviations, codebook, np.zeros(2, np.float32))
         low, high = np.quantile(draft._quantise(rotated, bases)[1], [0.0005, 0.9995])
         margin = 0.05 * (high - low) + 1e-4
@@ -89,7 +89,7 @@ class Codec:
             halves = np.ascontiguousarray(vectors[block], np.float16)
             rows = checked_unit_rows(widen(halves), "vectors", width=self.width, first_row=block.start)
             rotated = rows @ self.rotation
-            lists[block] = _nearest(rotated, self.centroids)
+            lists[block] = nearest_centres(rotated, self.centroids)
             digits, lengths = self._quantise(rotated, self.centroids[lists[block]])
             digits = np.hstack([digits, self._spell(lengths)])
             codes[block] = digits[:, 0::2] | digits[:, 1::2] << 4
@@ -171,7 +171,7 @@ def _random_rotation(width: int, random: np.random.Generator) -> NDArray:
     return np.ascontiguousarray(basis.T if width <= coded else basis * math.sqrt(width / coded), np.float32)
 
 
-def _centres(points: NDArray, count: int, random: np.random.Generator, *, rounds: int, spherical: bool) -> NDArray:
+def fit_centres(points: NDArray, count: int, random: np.random.Generator, *, rounds: int, spherical: bool) -> NDArray:
     seed = int(random.integers(2**31 - 1))
     means = faiss.Kmeans(
         points.shape[1], count, niter=rounds, spherical=spherical, seed=seed, min_points_per_centroid=1
@@ -180,7 +180,7 @@ def _centres(points: NDArray, count: int, random: np.random.Generator, *, rounds
     return np.asarray(means.centroids)
 
 
-def _nearest(rotated: NDArray, centroids: NDArray) -> NDArray:
+def nearest_centres(rotated: NDArray, centroids: NDArray) -> NDArray:
     """By NumPy, whose BLAS is newer than the one inside FAISS, and several times as fast on recent processors."""
     columns = np.ascontiguousarray(centroids.T)
     return np.concatenate([(rotated[tile] @ columns).argmax(axis=1) for tile in blocks(len(rotated), len(centroids))])

@@ -16,6 +16,8 @@ from imshard.projection.discriminants import supervise
 from imshard.projection.fit import fit_projection
 from imshard.projection.model import Projection
 from imshard.projection.scaling import ColumnGroup
+from imshard.store.files import Store
+from imshard.store.pages import first_segment
 from imshard.store.records import Manifest
 
 
@@ -26,9 +28,9 @@ class Fitter:
     seed: int
 
     @classmethod
-    def of(cls, manifest: Manifest, config: Mapping[str, Any]) -> Self:
+    def of(cls, store: Store, manifest: Manifest, config: Mapping[str, Any]) -> Self:
         """For a manifest that has images, and settings as a snapshot records them."""
-        arrays = next(segment.arrays for segment in manifest.segments if segment.indexed)
+        arrays = first_segment(store, manifest.pages).arrays
         descriptors = {each.key: create_descriptor(each.name, each.options) for each in manifest.projected}
         blocks = tuple(
             ColumnGroup(arrays[key].shape[1], each.weight, each.standardise) for key, each in descriptors.items()

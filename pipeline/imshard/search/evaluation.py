@@ -18,6 +18,7 @@ from imshard.search.ranking import Search
 from imshard.snapshot.queries import Embedder
 from imshard.snapshot.state import State
 from imshard.store.parts import PROJECTION
+from imshard.store.place_sets import PlaceSet
 
 _RECALL_QUERIES = 200
 _CLUSTER_ROWS = 50_000
@@ -28,7 +29,10 @@ def evaluate(state: State, embedder: Embedder, images: pa.Table, *, k: int, quer
     if queries < 1:
         raise UsageError(f"The number of queries must be at least 1, not {queries}.")
     random = np.random.default_rng(state.config["seed"])
-    report: dict[str, Any] = {"images": len(images), "index_recall": _index_recall(state, random)}
+    report: dict[str, Any] = {
+        "images": len(images),
+        "index_recall": _index_recall(state, images["place"].to_numpy(), random),
+    }
     labelled = images.filter(pc.is_valid(images["label"]))
     report["labelled"] = len(labelled)
     identities = evaluate_identities(state, labelled)
@@ -40,12 +44,10 @@ def evaluate(state: State, embedder: Embedder, images: pa.Table, *, k: int, quer
     return report | _clusters(state, images, random) | (identities or {})
 
 
-def _index_recall(state: State, random: np.random.Generator) -> float:
+def _index_recall(state: State, places: NDArray[np.int64], random: np.random.Generator) -> float:
     """The share of the true 10 nearest that the index finds, ties included, with each query left out."""
     index = state.index
-    vectors = index.vectors(
-        index.positions_of(state.places[sample_positions(len(state.places), _RECALL_QUERIES, seed=random)])
-    )
+    vectors = state.vectors_at(places[sample_positions(len(places), _RECALL_QUERIES, seed=random)])
     found, exact = (index.search(vectors, 11, exact=each).similarity[:, 1:] for each in (False, True))
     return float((found >= exact[:, -1:] - 1e-6).mean()) if exact.size else 1.0
 
@@ -61,13 +63,11 @@ def _retrieval(
     asking = asking[sample_positions(len(asking), queries, seed=random)]
     if not len(asking):
         return {}
-    index = state.index
-    search = Search(
-        state, embedder, k + 1, allowed=None if len(places) == len(state.places) else index.restrict(places)
-    )
+    allowed = None if len(places) == state.manifest.indexed else state.index.restrict(PlaceSet([places]))
+    search, vectors = Search(state, embedder, k + 1, allowed=allowed), state.vectors_at(places[asking])
 
     def ranked_classes(rows: NDArray[np.int64]) -> list[NDArray[np.int32]]:
-        rankings = search.rank([""] * len(rows), index.vectors(index.positions_of(places[rows])))
+        rankings = search.rank([""] * len(rows), vectors[asking.searchsorted(rows)])
         others = [found[found != own][: len(found) - 1] for own, (found, _) in zip(places[rows], rankings, strict=True)]
         return [classes[places.searchsorted(found)] for found in others]
 
@@ -83,7 +83,7 @@ def _clusters(state: State, images: pa.Table, random: np.random.Generator) -> di
     sample = images.select(["place", "cluster", "label"]).take(
         sample_positions(len(images), _CLUSTER_ROWS, seed=random)
     )
-    vectors = state.index.vectors(state.index.positions_of(sample["place"].to_numpy()))
+    vectors = state.vectors_at(sample["place"].to_numpy())
     criteria = learn.cluster_criteria(vectors, sample["cluster"].to_numpy(), seed=state.config["seed"])
     names = ("within", "between", "calinski_harabasz", "davies_bouldin", "silhouette")
     report = {"clusters": len(pc.unique(images["cluster"])), **{name: getattr(criteria, name) for name in names}}

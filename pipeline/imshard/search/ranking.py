@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from imshard.errors import UsageError
 from imshard.neighbours.threads import in_parallel
 from imshard.recognition.identities.matchers import IrisMatcher, Matcher, matcher_of
 from imshard.search.rerank import SAME, candidate_count, rerank
+from imshard.snapshot.index import Allowed
 from imshard.snapshot.queries import Embedder, Query, each_usable
 from imshard.snapshot.state import State
 
@@ -40,7 +40,7 @@ class Search:
     k: int
     exact: bool = False
     rerank: bool = True
-    allowed: list[Any] | None = None
+    allowed: Allowed | None = None
     false_match_rate: float | None = None
 
     def __post_init__(self) -> None:
@@ -55,7 +55,7 @@ class Search:
 
     def _gallery(self) -> NDArray[np.int64]:
         """The places that a search may return."""
-        if not self.allowed or self.allowed[0] is None:
+        if self.allowed is None:
             return self.state.places
         return self.state.index.places_of(self.allowed)
 
@@ -80,7 +80,7 @@ class Search:
         """The best k for each of (n, dimensions) vectors. A name that is a stored path puts that image first."""
         index = self.state.index
         depth = candidate_count(self.k) if self.rerank else 16
-        found = index.search(vectors, max(self.k, depth), exact=self.exact, allowed=self.allowed)
+        found = index.search(vectors, max(self.k, depth), exact=self.exact, allowed=self.allowed, sure=self.k)
         rankings = []
         for name, vector, places, cosines, positions in zip(names, vectors, *found, strict=True):
             scores = rerank(vector, index.vectors(positions)) if self.rerank else np.minimum(cosines, 1)

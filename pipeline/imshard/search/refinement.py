@@ -15,7 +15,7 @@ from imshard.search.ranking import Search
 from imshard.search.regions import REGION_CANDIDATES, SURROUNDING_CANDIDATES, Match, Region, RegionFinder
 from imshard.snapshot.queries import ImageLike, Query
 from imshard.sources.reading import Content, read_again
-from imshard.store.rows import WHEREABOUTS, rows_at
+from imshard.store.rows import WHEREABOUTS
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,12 @@ def search_region(search: Search, query: Query, region: str | Sequence[int]) -> 
     finder = RegionFinder(picture, box)
     views = [finder.part, *(around.cut(picture) for around in box.surroundings(picture))]
     vectors = np.stack([embedder.embed_picture(view) for view in views])
-    nearest = index.search(vectors, max(search.k, REGION_CANDIDATES), exact=search.exact, allowed=search.allowed).places
+    found = index.search(vectors, max(search.k, REGION_CANDIDATES), exact=search.exact, allowed=search.allowed)
+    nearest, (all_places, first) = found.places, np.unique(found.places, return_index=True)
     checked = np.union1d(nearest[0, :REGION_CANDIDATES], nearest[1:, :SURROUNDING_CANDIDATES])
     matches = _matches(search, finder, checked)
     places = np.union1d(nearest[0], checked)
-    scores = index.vectors(index.positions_of(places)) @ vectors[0]
+    scores = index.vectors(found.positions.ravel()[first])[np.isin(all_places, places)] @ vectors[0]
     scores[places.searchsorted(list(matches))] = [1 + match.score for match in matches.values()]
     order = np.argsort(-scores, kind="stable")[: search.k]
     boxes = [list(matches[place].box) if place in matches else None for place in places[order].tolist()]
@@ -66,7 +67,7 @@ def search_region(search: Search, query: Query, region: str | Sequence[int]) -> 
 def _matches(search: Search, finder: RegionFinder, places: NDArray[np.int64]) -> dict[int, Match]:
     """Open the images at `places` again, and give the match of each that holds the region."""
     limits = search.embedder.limits
-    rows = rows_at(search.state.store, search.state.segments, places, [*WHEREABOUTS, "digest"])
+    rows = search.state.rows_at(places, [*WHEREABOUTS, "digest"])
     unread = []
 
     def find(content: Content) -> Match | None:

@@ -1,18 +1,18 @@
-"""The tables that users see: one row an image, and one row for each file that is not indexed."""
+"""The table that users see, with one row an image."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.snapshot.label_text import unless_blank
 from imshard.snapshot.own_columns import OwnColumns
-from imshard.snapshot.state import State
+from imshard.snapshot.state import Places, State
 from imshard.sources.names import ANY_ENDING
 from imshard.store.annotations import given_labels, latest
 from imshard.store.parts import CLUSTERS, PREDICTIONS
-from imshard.store.rows import INDEXED, gather_rows, has_status
 
 _FIRST = ("id", "path", "width", "height", "label", "cluster")
 _STORED = ("id", "path", "width", "height", "size", "format", "blur", "darkness", "glare", "emptiness", "source")
@@ -24,13 +24,25 @@ class Images:
     """The columns of every indexed image, in order of place. Each is read when it is first wanted, and then kept."""
 
     def __init__(self, state: State, whole: "Images | None" = None) -> None:
-        self._state, self._whole = state, whole
+        self.state, self._whole = state, whole
         self._made: dict[str, pa.ChunkedArray] = {}
         self._labels: pa.Table | None = None
         self._own: OwnColumns = whole._own if whole else OwnColumns(state.store, state.manifest)
 
     def in_parts(self) -> Iterator["Images"]:
-        return (self if part is self._state else Images(part, self) for part in self._state.in_parts())
+        return map(self._of, self.state.in_parts())
+
+    def _of(self, some: State) -> "Images":
+        return self if some is self.state else Images(some, self)
+
+    def at(self, places: Places, names: Sequence[str]) -> pa.Table:
+        """`table` for just the images at these places, in their order."""
+        some = self._of(self.state.around(places) if len(places) else self.state.of_pages([]))
+        if some is self:
+            return self.table(names).take(self.state.places.searchsorted(places))
+        tables = (part.table(names) for part in some.in_parts())
+        found = pa.concat_tables(table.filter(np.isin(table["place"], places)) for table in tables)
+        return found.take(found["place"].to_numpy().searchsorted(places))
 
     @cached_property
     def names(self) -> list[str]:
@@ -40,7 +52,7 @@ class Images:
         """Those of the named columns that this store has, and `place`."""
         wanted = [name for name in names if name in self.names]
         needed = {*wanted, *(("id", "path") if "label" in wanted else ())}
-        rows = self._state.rows([name for name in _STORED if name in needed])  # One pass for them all.
+        rows = self.state.rows([name for name in _STORED if name in needed])  # One pass for them all.
         return pa.table({name: self._column(name) for name in wanted} | {"place": rows["place"]})
 
     def forget_labels(self) -> None:
@@ -51,7 +63,7 @@ class Images:
     def _given_labels(self) -> pa.Table:
         """Read once, so that all parts agree."""
         if (labels := self._labels) is None:
-            labels = self._labels = self._whole._given_labels() if self._whole else given_labels(self._state.store)
+            labels = self._labels = self._whole._given_labels() if self._whole else given_labels(self.state.store)
         return labels
 
     def _column(self, name: str) -> pa.ChunkedArray:
@@ -60,7 +72,7 @@ class Images:
         return column
 
     def _make(self, name: str) -> pa.ChunkedArray:
-        state = self._state
+        state = self.state
         if name == "label":
             return pc.coalesce(
                 *map(
@@ -77,7 +89,8 @@ class Images:
         if name in _STORED:
             return state.rows([name])[name]
         if name in self._parts:
-            return state.table_part(self._parts[name])[name]
+            part, kind = self._parts[name]
+            return state.table_part(part)[name] if state.pages else pa.chunked_array([], kind)
         if name == "cluster":
             return pa.chunked_array([pa.nulls(state.manifest.indexed, pa.int32())])
         return self._own.column(self._own_names[name], self._column("path"))
@@ -85,19 +98,19 @@ class Images:
     @cached_property
     def _source_labels(self) -> list[pa.ChunkedArray]:
         """What an image is called if nobody labelled it: its folder's name if asked for, or its source's label."""
-        choices = [_folder_names(self._column("path"))] if self._state.config["folder_labels"] else []
+        choices = [_folder_names(self._column("path"))] if self.state.config["folder_labels"] else []
         if "label" in self._own_names:
             choices.append(self._own.column("label", self._column("path")))
         return [choice.cast(pa.string()) for choice in choices]
 
     @cached_property
-    def _parts(self) -> dict[str, str]:
-        """The segments' table that holds each derived column."""
+    def _parts(self) -> dict[str, tuple[str, pa.DataType]]:
+        """The segments' table that holds each derived column, and the column's type."""
         if self._whole:
             return self._whole._parts
-        state = self._state
-        schemas = {part: state.store.read_table(state.segments[0].tables[part]) for part in _PARTS if state.has(part)}
-        return {name: part for part, table in schemas.items() for name in table.column_names}
+        state = self.state
+        schemas = {part: state.store.read_table(state.first_segment.tables[part]) for part in _PARTS if state.has(part)}
+        return {field.name: (part, field.type) for part, table in schemas.items() for field in table.schema}
 
     @cached_property
     def _own_names(self) -> dict[str, str]:
@@ -116,12 +129,3 @@ def _folder_names(paths: pa.ChunkedArray) -> pa.ChunkedArray:
     found = pc.extract_regex(runs.values, f"(?:{_ARCHIVE}|/)(?P<name>[^/]*)$")
     names = pc.replace_substring_regex(pc.struct_field(found, "name"), f"^.*{_ARCHIVE}", "")
     return pa.chunked_array([pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(runs.run_ends, names))])
-
-
-def error_table(state: State) -> pa.Table:
-    """`path`, `status` and `reason` of each file that is not indexed, failures first."""
-    segments = [segment for segment in state.manifest.segments if segment.indexed < segment.listed]
-    rows = gather_rows(state.store, segments, ["path", "status", "reason"], indexed=False).drop_columns("place")
-    rows = rows.filter(~has_status(rows, INDEXED))
-    rows = rows.append_column("skipped", pc.equal(rows["status"], "skipped"))
-    return rows.sort_by([("skipped", "ascending"), ("path", "ascending")]).drop_columns("skipped")

@@ -18,8 +18,6 @@ from imshard.snapshot.overwrite_guard import output_location, write_output
 from imshard.snapshot.state import State
 from imshard.sources.containers.parquet import EXPORT_MARK
 from imshard.store.locations import Location, absolute
-from imshard.store.parts import VECTORS
-from imshard.store.selection import Selection
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -72,13 +70,10 @@ def _batches(state: State, parts: Iterable[pa.Table], vectors: bool, lengths: li
 
 
 def _vectors(state: State, places: NDArray[np.int64]) -> pa.Array:
-    if not state.segments:
+    if not state.pages:
         return pa.array([], pa.list_(pa.float32()))
-    state.require_part(VECTORS)
-    values = Selection.of(state.store, state.segments, [VECTORS], places)() if len(places) else np.empty(0)
-    return pa.FixedSizeListArray.from_arrays(
-        values.astype(np.float32).ravel(), state.segments[0].arrays[VECTORS].shape[1]
-    )
+    vectors = state.vectors_at(places)
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

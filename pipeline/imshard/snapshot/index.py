@@ -1,10 +1,9 @@
-"""Search a store's vector index: a large tier, a small one for recent images, and the rows that have gone."""
+"""Search a store's vector index. It has a large tier and smaller ones of later images, each in partitions."""
 
-import threading
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, cast
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,14 @@ from imshard import neighbours
 from imshard.neighbours.rows import widen
 from imshard.store.files import Store
 from imshard.store.large_arrays import open_large
-from imshard.store.records import Tier
+from imshard.store.place_sets import PlaceSet
+from imshard.store.records import Array, Partition, Tier
+
+Mask = NDArray[np.bool_]
+
+_ROW_BITS = 40
+_OPEN_PARTITIONS = 64
+"""Each holds a few files open."""
 
 
 class Found(NamedTuple):
@@ -22,101 +28,148 @@ class Found(NamedTuple):
     places: NDArray[np.int64]
     similarity: NDArray[np.float32]
     positions: NDArray[np.int64]
-    """Counted through the tiers, for `StoredIndex.vectors`."""
+    """A partition and a row of it, for `StoredIndex.vectors`."""
 
-    def taken(self, columns: NDArray[np.intp]) -> "Found":
-        """The given (queries, n) columns of each row."""
-        return Found._make(np.take_along_axis(array, columns, axis=1) for array in self)
+
+class Allowed:
+    """The images that a search may return, prepared once for any number of searches."""
+
+    def __init__(self, places: PlaceSet, sizes: NDArray[np.int64]) -> None:
+        self.places, self.sizes = places, sizes
+
+
+def rows_in(store: Store, *arrays: Array | None) -> NDArray[np.int64]:
+    """A partition's `dead` or `repeats`, or both."""
+    return np.concatenate([np.empty(0, np.int64), *(store.read_array(each) for each in arrays if each)])
+
+
+class OpenPartition:
+    def __init__(self, store: Store, partition: Partition) -> None:
+        self._store, self._partition = store, partition
+        arrays = {name: _opened(store, array) for name, array in partition.arrays.items()}
+        self.index = neighbours.VectorIndex.from_arrays(
+            arrays, _opened(store, partition.vectors), _opened(store, partition.places)
+        )
+        self._selections: WeakKeyDictionary[Allowed, Any] = WeakKeyDictionary()
+
+    def without(self, *arrays: Array | None) -> Any:
+        """The index's selection of all rows but these."""
+        if not len(rows := rows_in(self._store, *arrays)):
+            return None
+        mask = np.ones(self._partition.rows, bool)
+        mask[rows] = False
+        return self.index.select(mask)
+
+    @cached_property
+    def _live(self) -> Any:
+        return self.without(self._partition.dead)
+
+    def selection(self, allowed: Allowed | None) -> Any:
+        if allowed is not None and allowed not in self._selections:
+            self._selections[allowed] = self.index.select(allowed.places.has(self.index.ids[:]))
+        return self._live if allowed is None else self._selections[allowed]
+
+
+def _opened(store: Store, array: Array) -> Any:
+    return store.read_array(array) if array.chunk.size < 1 << 16 else open_large(store, array)
+
+
+class Router:
+    """Which partitions of a tier a query must search."""
+
+    def __init__(self, store: Store, centres: Array | None, cells: NDArray[np.int64]) -> None:
+        self._centres, self._cells = centres and store.read_array(centres), cells
+
+    @classmethod
+    def of(cls, store: Store, tier: Tier) -> "Router":
+        return cls(store, tier.centres, np.array([each.cell for each in tier.partitions]))
+
+    def walls(self, queries: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(queries, partitions), as in `neighbours.cells`."""
+        if self._centres is None:
+            return np.zeros((len(queries), len(self._cells)), np.float32)
+        return neighbours.cells.wall_distances(queries, cast(Any, self._centres))[:, self._cells]
 
 
 class StoredIndex:
-    """Memory-mapped and unchanging, so threads may share it."""
+    """Memory-mapped and unchanging, so threads may share it. A partition is opened when a query first needs it."""
 
     def __init__(self, store: Store, tiers: Sequence[Tier]) -> None:
         self._store, self._tiers = store, tiers
-        self._indexes = [_open(store, tier) for tier in tiers]
-        self._starts = np.cumsum([0, *map(len, self._indexes)])
-        self._everything = self.excluding(np.empty(0, np.int64))
+        self._partitions = [partition for tier in tiers for partition in tier.partitions]
+        self._routers = [Router.of(store, tier) for tier in tiers]
+        self._sizes = np.array([each.live for each in self._partitions])
+        self._cuts = np.cumsum([len(tier.partitions) for tier in tiers])[:-1]
+        self._open = lru_cache(_OPEN_PARTITIONS)(partial(_open, store, self._partitions))
 
-    def restrict(self, places: NDArray[np.int64]) -> list[Any]:
+    def restrict(self, places: PlaceSet) -> Allowed:
         """Prepare `allowed` for searches among only these live places."""
-        mask = np.zeros(self._starts[-1], bool)
-        mask[self.positions_of(places)] = True
-        return self._selections(mask)
+        return Allowed(places, np.array([places.has(each).sum() for each in self._places()]))
 
-    def excluding(self, places: NDArray[np.int64]) -> list[Any]:
-        """Prepare `allowed` for searches among all live places but these."""
-        dead = [
-            self._store.read_array(tier.dead) + start
-            for tier, start in zip(self._tiers, self._starts, strict=False)
-            if tier.dead
-        ]
-        if not dead and not len(places):
-            return [None] * len(self._indexes)
-        mask = np.ones(self._starts[-1], bool)
-        mask[np.concatenate([self.positions_of(places), *dead])] = False
-        return self._selections(mask)
+    def places_of(self, allowed: Allowed) -> NDArray[np.int64]:
+        return np.sort(np.concatenate([each[allowed.places.has(each)] for each in self._places()]))
 
-    def _selections(self, mask: NDArray[np.bool_]) -> list[Any]:
-        return [
-            index.select(part) for index, part in zip(self._indexes, np.split(mask, self._starts[1:-1]), strict=True)
-        ]
+    def _places(self) -> Iterator[NDArray[np.int64]]:
+        return self._store.each(self._partitions, lambda partition: self._store.read_array(partition.places))
 
     def search(
-        self, queries: NDArray[np.float32], k: int, *, exact: bool = False, allowed: list[Any] | None = None
+        self,
+        queries: NDArray[np.float32],
+        k: int,
+        *,
+        exact: bool = False,
+        allowed: Allowed | None = None,
+        sure: int = 0,
     ) -> Found:
-        parts = []
-        for index, start, selection in zip(self._indexes, self._starts, allowed or self._everything, strict=False):
-            rows, similarity = index.search_rows(queries, k, exact=exact, allowed=selection)
-            parts.append(Found(index.ids[rows], similarity, rows + start))
-        if len(parts) == 1:
-            return parts[0]
-        joined = Found(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
-        best = np.argsort(-joined.similarity, axis=1, kind="stable")[:, :k]
-        return joined.taken(best)
+        """Other cells are searched until the first `sure` results, or all k, are as good as the index's recall."""
+        if len(self._partitions) == 1:
+            return self._search(0, queries, k, exact, allowed)
+        sizes = self._sizes if allowed is None else allowed.sizes
+        k = min(k, int(sizes.sum()))
+        best = Found(*(np.full((len(queries), k), *fill) for fill in ((-1,), (-np.inf, np.float32), (-1,))))
+        if not k or not len(queries):
+            return best
+        walls, cells = [router.walls(queries) for router in self._routers], neighbours.cells
+        first = np.hstack(
+            [cells.first_choice(*each, k) for each in zip(walls, np.split(sizes, self._cuts), strict=True)]
+        )
+        self._improve(best, first, queries, exact, allowed)
+        bound = best.similarity[:, min(sure or k, k) - 1]
+        near = [
+            cells.in_reach(each, bound, None if exact else tier.reach)
+            for each, tier in zip(walls, self._tiers, strict=True)
+        ]
+        self._improve(best, np.hstack(near) & ~first & (sizes > 0), queries, exact, allowed)
+        return best
 
-    def positions_of(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Places ascend within a tier, and from each tier to the next."""
-        return np.sum([cast(Any, index.ids).searchsorted(places) for index in self._indexes], axis=0)
+    def _improve(
+        self, best: Found, wanted: Mask, queries: NDArray[np.float32], exact: bool, allowed: Allowed | None
+    ) -> None:
+        k, arrays = best.places.shape[1], list[Any](best)
+        for number in np.flatnonzero(wanted.any(axis=0)).tolist():
+            asking = np.flatnonzero(wanted[:, number])
+            found: Any = self._search(number, queries[asking], k, exact, allowed)
+            joined = [np.hstack([ours[asking], theirs]) for ours, theirs in zip(arrays, found, strict=True)]
+            order = np.arange(len(asking))[:, None], np.argsort(-joined[1], axis=1, kind="stable")[:, :k]
+            for ours, both in zip(arrays, joined, strict=True):
+                ours[asking] = both[order]
 
-    def places_of(self, allowed: list[Any]) -> NDArray[np.int64]:
-        """The places that `restrict` or `excluding` left."""
-        return np.concatenate([index.ids[each.rows] for index, each in zip(self._indexes, allowed, strict=True)])
+    def _search(self, number: int, queries: NDArray[np.float32], k: int, exact: bool, allowed: Allowed | None) -> Found:
+        opened = self._open(number)
+        rows, similarity = opened.index.search_rows(queries, k, exact=exact, allowed=opened.selection(allowed))
+        return Found(opened.index.ids[rows], similarity, rows + (number << _ROW_BITS))
 
     def vectors(self, positions: NDArray[np.int64]) -> NDArray[np.float32]:
         """(n, dimensions) unit vectors."""
-        return widen(self._gather([index.vectors for index in self._indexes], positions))
-
-    def sketches(self, positions: NDArray[np.int64]) -> NDArray[np.uint8]:
-        return self._gather(self._sketches, positions)
-
-    @cached_property
-    def _sketches(self) -> list[Any]:
-        return [open_large(self._store, tier.sketches) for tier in self._tiers if tier.sketches]
-
-    def _gather(self, arrays: Sequence[Any], positions: NDArray[np.int64]) -> NDArray[Any]:
-        if len(arrays) == 1:
-            return np.asarray(arrays[0][positions])
-        rows = np.empty((len(positions), arrays[0].shape[1]), arrays[0].dtype)
-        for array, start in zip(arrays, self._starts, strict=False):
-            inside = (positions >= start) & (positions < start + len(array))
-            rows[inside] = array[positions[inside] - start]
-        return rows
+        if len(self._partitions) == 1:
+            return widen(self._open(0).index.vectors[positions])
+        numbers, found = positions >> _ROW_BITS, np.empty((len(positions), self._tiers[0].dimensions), np.float16)
+        for number in set(numbers.tolist()):
+            found[numbers == number] = self._open(number).index.vectors[
+                positions[numbers == number] - (number << _ROW_BITS)
+            ]
+        return widen(found)
 
 
-def shared_index(store: Store, tiers: Sequence[Tier]) -> StoredIndex:
-    """One mapping for all the tasks of this process that use these tiers at the same time."""
-    key = (store.location, *(file.name for tier in tiers for file in tier.files()))
-    with _opening:
-        index = _in_use.get(key) or StoredIndex(store, tiers)
-        _in_use[key] = index
-    return index
-
-
-_opening = threading.Lock()
-_in_use: WeakValueDictionary[tuple[str, ...], StoredIndex] = WeakValueDictionary()
-
-
-def _open(store: Store, tier: Tier) -> "neighbours.VectorIndex":
-    arrays = {name: open_large(store, array) for name, array in (tier.codec | tier.arrays).items()}
-    return neighbours.VectorIndex.from_arrays(arrays, open_large(store, tier.vectors), open_large(store, tier.places))
+def _open(store: Store, partitions: Sequence[Partition], number: int) -> OpenPartition:
+    return OpenPartition(store, partitions[number])

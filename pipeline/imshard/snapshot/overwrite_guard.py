@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,7 @@ from imshard.sources.user_tables import names_paths
 from imshard.store.annotations import LABEL, PERSON, list_entries, read_log
 from imshard.store.backends import Chunks, open_objects
 from imshard.store.locations import absolute, is_remote, parent, to_native, to_text
+from imshard.store.pages import read_page, stored_files
 from imshard.store.rows import SKIPPED, gather_rows, has_status
 
 _OWN_BEGINNINGS = (b'"id","path","width","height","label","cluster","size","format",', b"<title>imshard")
@@ -85,14 +87,16 @@ def _label_files(state: State) -> list[str]:
     return [author for author in pc.unique(read_log(state.store, LABEL)["author"]).to_pylist() if author != PERSON]
 
 
-def _files_of_size(state: State, size: int) -> list[str]:
+def _files_of_size(state: State, size: int) -> Iterator[str]:
     """Whatever a link could be another name of: containers, and the listed and stored files of this size."""
-    rows = gather_rows(state.store, state.manifest.segments, ["path", "container", "size", "status"], indexed=False)
-    plain = rows.filter(pc.and_(pc.equal(rows["size"], size), pc.is_null(rows["container"])))
-    containers = {name for chunk in rows["container"].chunks for name in chunk.dictionary.to_pylist()}
-    stored = [*state.manifest.files(), *(entry.file for entry in list_entries(state.store))]
-    own = [f"{state.store.location}/{file.name}" for file in stored if file.size == size]
-    return [*containers, *plain["path"].filter(~has_status(plain, SKIPPED)).to_pylist(), *own]
+    store = state.store
+    for page in state.manifest.pages:
+        rows = gather_rows(store, read_page(store, page), ["path", "container", "size", "status"], indexed=False)
+        plain = rows.filter(pc.and_(pc.equal(rows["size"], size), pc.is_null(rows["container"])))
+        yield from {name for chunk in rows["container"].chunks for name in chunk.dictionary.to_pylist()}
+        yield from plain["path"].filter(~has_status(plain, SKIPPED)).to_pylist()
+    stored = chain(stored_files(store, state.manifest), (entry.file for entry in list_entries(store)))
+    yield from (f"{store.location}/{file.name}" for file in stored if file.size == size)
 
 
 def _examine(location: str) -> tuple[bool, bool]:

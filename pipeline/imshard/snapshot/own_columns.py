@@ -1,5 +1,6 @@
-"""The columns that lists and containers brought along. Each has its own table, keyed by path."""
+"""The columns that lists and containers brought along. Each has its own tables, keyed by path."""
 
+from bisect import bisect, bisect_left
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class OwnColumns:
     """Only each table's outline is kept, so that a part of the store reads just the tables that concern it."""
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
-        self._store, self._files = store, manifest.columns.values()
+        self._store, self._files = store, [file for files in manifest.columns.values() for file in files]
 
     @cached_property
     def _outlines(self) -> list[_Outline]:
@@ -35,7 +36,7 @@ class OwnColumns:
             paths = table.read(["path"], use_threads=False)["path"]
             return _Outline(file, table.schema_arrow, *_extent(paths))
 
-        return list(map(outline, self._files))
+        return list(self._store.each(self._files, outline))
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
@@ -47,17 +48,26 @@ class OwnColumns:
 
     def column(self, name: str, paths: pa.ChunkedArray) -> pa.ChunkedArray:
         """The value at each path, or null."""
-        (first, last), kind = _extent(paths), self.types[name]
-        listed, values = [pa.array([], _TEXT)], [pa.nulls(0, kind)]
-        for each in self._outlines:
-            if name in each.schema.names and each.first <= last and first <= each.last:
-                table = self._store.read_table(each.file, ["path", name])
-                if len(table) > len(paths):
-                    table = table.filter(pc.is_in(table["path"].cast(_TEXT), paths))
-                listed += table["path"].cast(_TEXT).chunks
-                values += _as_type(name, table[name], kind).chunks
-        known, column = pa.chunked_array(listed), pa.chunked_array(values)
+        kind = self.types[name]
+        found, waiting = [pa.table([pa.array([], _TEXT), pa.nulls(0, kind)], ["path", "value"])], list[pa.Table]()
+        for each in _concerning([each for each in self._outlines if name in each.schema.names], paths):
+            table = self._store.read_table(each.file, ["path", name])
+            waiting.append(pa.table({"path": table["path"].cast(_TEXT), "value": _as_type(name, table[name], kind)}))
+            if sum(map(len, waiting)) > 2 * len(paths):
+                table, waiting = pa.concat_tables(waiting), []
+                found.append(table.filter(pc.is_in(table["path"], paths)))
+        known, column = pa.concat_tables(found + waiting).columns
         return column if known.equals(paths) else column.take(pc.index_in(paths, known))
+
+
+def _concerning(outlines: list[_Outline], paths: pa.ChunkedArray) -> list[_Outline]:
+    """Those between whose first and last paths one of these lies."""
+    if len(outlines) < 2:
+        return outlines
+    ordered = paths.combine_chunks().sort()
+    return [
+        each for each in outlines if bisect_left(ordered, each.first, key=str) < bisect(ordered, each.last, key=str)
+    ]
 
 
 def _extent(paths: pa.ChunkedArray) -> tuple[str, str]:

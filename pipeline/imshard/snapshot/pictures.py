@@ -16,7 +16,8 @@ from imshard.sources.query_files import read_named
 from imshard.sources.reading import read_again
 from imshard.store.locations import absolute
 from imshard.store.parts import THUMBNAILS
-from imshard.store.rows import WHEREABOUTS, by_segment, each_segment, rows_at
+from imshard.store.records import File
+from imshard.store.rows import WHEREABOUTS, by_segment
 
 _CACHED_BYTES = 256 << 20
 
@@ -27,17 +28,17 @@ class Pictures:
     def __init__(self, state: State) -> None:
         self._state = state
         self._limits = Limits.model_validate(state.config["limits"])
-        self._segments = {each.number: each for each in state.segments if THUMBNAILS in each.tables}
-        largest = max((each.tables[THUMBNAILS].size for each in self._segments.values()), default=1)
+        first = state.of_pages(state.pages[:1]).segments
+        largest = max((each.tables[THUMBNAILS].size for each in first if each.has(THUMBNAILS)), default=_CACHED_BYTES)
         self._jpegs = lru_cache(max(1, _CACHED_BYTES // largest))(self._read_jpegs)
 
     def thumbnails(self, places: NDArray[np.int64]) -> list[bytes | None]:
         """A JPEG for each place, or None where the segment has no thumbnails."""
         wanted = {number: (positions, slots) for number, positions, slots in by_segment(places)}
-        segments = [self._segments[number] for number in wanted if number in self._segments]
+        segments = [each for each in self._state.segments_at(places) if each.has(THUMBNAILS)]
         found = np.full(len(places), None, object)
-        picked = each_segment(
-            self._state.store, segments, lambda each: self._jpegs(each.number).take(wanted[each.number][1])
+        picked = self._state.store.each(
+            segments, lambda each: self._jpegs(each.tables[THUMBNAILS]).take(wanted[each.number][1])
         )
         for segment, jpegs in zip(segments, picked, strict=True):
             found[wanted[segment.number][0]] = jpegs.to_numpy(zero_copy_only=False)
@@ -45,7 +46,7 @@ class Pictures:
 
     def original(self, place: int) -> bytes:
         """The file's bytes, if they are still those that were indexed."""
-        rows = rows_at(self._state.store, self._state.segments, np.array([place]), [*WHEREABOUTS, "digest"])
+        rows = self._state.rows_at(np.array([place]), [*WHEREABOUTS, "digest"])
         (content,) = read_again(rows, self._limits)
         if isinstance(content, ImageError):
             raise ImageError(f"Cannot read {rows['path'][0]}: {content}. Run `imshard index`.", "missing")
@@ -57,8 +58,8 @@ class Pictures:
         Image.fromarray(shrink_to(picture.pixels(shorter), side)).save(encoded, "JPEG", quality=85)
         return encoded.getvalue()
 
-    def _read_jpegs(self, number: int) -> pa.Array:
-        return self._state.store.read_table(self._segments[number].tables[THUMBNAILS])["jpeg"].combine_chunks()
+    def _read_jpegs(self, file: File) -> pa.Array:
+        return self._state.store.read_table(file)["jpeg"].combine_chunks()
 
 
 def thumbnail_of_file(path: str) -> bytes | None:

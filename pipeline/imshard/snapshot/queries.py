@@ -126,7 +126,7 @@ class Embedder:
     def dimensions(self) -> int:
         if not self._state.manifest.tiers:
             raise self._state.incomplete("index")
-        return self._state.manifest.tiers[0].vectors.shape[1]
+        return self._state.manifest.tiers[0].dimensions
 
     @cached_property
     def _descriptors(self) -> list[Descriptor]:
@@ -152,10 +152,10 @@ class Embedder:
         return self._projection.apply(features)
 
     def _stored(self, image: int | str | os.PathLike[str]) -> Query:
-        places, index = np.array([self._state.require(image)]), self._state.index
+        places = self._state.require_all([image])
         return Query(
             self._state.names_at(places)[1][0],
-            unit_rows(index.vectors(index.positions_of(places))[0]),
+            unit_rows(self._state.vectors_at(places)[0]),
             place=int(places[0]),
         )
 

@@ -14,19 +14,20 @@ _CHANGES = {"indexed", "added", "changed", "moved", "removed", "seconds"}
 
 def status(state: State, snapshot: Snapshot) -> dict[str, Any]:
     manifest, tiers = state.manifest, state.manifest.tiers
-    rows = [tier.places.shape[0] for tier in tiers]
+    rows = [tier.rows for tier in tiers]
     return {
         **snapshot.summary.model_dump(include={"snapshot", "listed", "indexed", "failed", "skipped"}),
         "store": state.store.location,
         "format": snapshot.format,
         "created": _time(snapshot),
-        "bytes": sum({file.name: file.size for file in manifest.files()}.values()),
-        "segments": len(manifest.segments),
+        "bytes": sum({file.name: file.size for file in manifest.files()}.values())
+        + sum(page.bytes for page in manifest.pages if page.copies),
+        "segments": sum(page.segments for page in manifest.pages),
         "sources": [source.location for source in manifest.sources],
         "profile": snapshot.config["profile"],
         "descriptors": {each.name: each.options for each in manifest.descriptors},
-        "dimensions": tiers[0].vectors.shape[1] if tiers else None,
-        "index": tiers[0].kind if tiers else None,
+        "dimensions": tiers[0].dimensions if tiers else None,
+        "index": max(tiers[0].partitions, key=lambda each: each.rows).kind if tiers else None,
         "recall": round(sum(tier.recall * n for tier, n in zip(tiers, rows, strict=True)) / sum(rows), 4)
         if tiers
         else None,

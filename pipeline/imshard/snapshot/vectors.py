@@ -4,7 +4,8 @@ import dask.array as da
 from dask import delayed
 
 from imshard.snapshot.state import State
-from imshard.store.selection import blocks_of
+from imshard.store.pages import segments_of
+from imshard.store.selection import every_block
 
 _ROWS_A_CHUNK = 1 << 16
 
@@ -12,6 +13,6 @@ _ROWS_A_CHUNK = 1 << 16
 def lazy_rows(state: State, name: str) -> da.Array:
     """(images, width) float32, in the order of `images()`."""
     state.require_part(name)
-    blocks = blocks_of(state.store, state.segments, [name], state.places, _ROWS_A_CHUNK)
+    blocks = every_block(state.store, segments_of(state.store, state.pages), [name], _ROWS_A_CHUNK)
     chunks = [da.from_delayed(delayed(block.__call__)(), (len(block), block.width), "float16") for block in blocks]
     return da.concatenate(chunks).astype("float32")

@@ -1,17 +1,19 @@
 """Walk a local folder tree in order of name, with many folders in hand at once wherever the disk keeps us waiting."""
 
 import os
+import re
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
-import pyarrow as pa
-
+from imshard.sources import stretches
 from imshard.sources.listing import ListingBuilder, status_of
 from imshard.sources.names import is_system_name, judge_name
+from imshard.sources.stretches import Context, Detour, Listed, Stretch
 from imshard.store.locations import is_remote, to_native, to_text
 from imshard.store.rows import SKIPPED
 
@@ -20,12 +22,18 @@ _THREADS = 16
 _WAITING = 3
 """Threads pay once a read takes this many times its own work. From a cache, they only fight for the interpreter."""
 _FOLDERS_AT_ONCE, _FILES_AT_ONCE = 128, 50_000
+_FEWEST_SHARES, _MOST_SHARES = 4, 256
+"""Into how many stretches the folders that are left are cut. Nothing says how much lies below each."""
+_LARGE_FOLDER, _NAMES_A_PART = 4, 256
+"""In stretches' worth of files; and how many names are sampled for each part of one."""
 
 
 class Folder(NamedTuple):
     path: str
     real: str
     """With no symbolic link in it."""
+    names: tuple[str, str | None] | None = None
+    """For a part of a large folder: the name that its own come after, and the last that it may hold."""
 
 
 class Contents(NamedTuple):
@@ -34,49 +42,111 @@ class Contents(NamedTuple):
     linked: list[Folder]
 
 
-def list_folder(root: str, *, store: str = "", wanted: Callable[[str], bool] = lambda _: True) -> pa.Table:
-    """Every file below a local folder, in order of name, except those of `store`. Links are followed once.
+@dataclass(frozen=True)
+class Tree:
+    """How a source's folders are walked. A hidden or unreadable one is one row."""
 
-    A hidden or unreadable folder is one row. `wanted` says whether to enter a folder.
-    """
-    seen = {os.path.realpath(to_native(store))} if store and not is_remote(store) else set()
+    root: Folder
+    excluded: str
+    """A pattern for the folders not to enter, by their paths from the root."""
 
-    def contents_of(folder: Folder) -> Contents:
-        if folder.real in seen:
-            return Contents(ListingBuilder(), [], [])
-        seen.add(folder.real)
-        files, *inner = _read_folder(folder)
-        return Contents(files, *([each for each in kind if wanted(to_text(each.path))] for kind in inner))
+    @classmethod
+    def at(cls, root: str, excluded: str = "(?!)") -> "Folders":
+        tree = cls(Folder(to_native(root), os.path.realpath(to_native(root))), excluded)
+        return Folders(tree, (tree.root,))
 
-    # Linked folders wait for the real ones, so that a file is listed under its own name where it can be.
-    listing, tops = ListingBuilder(), deque([Folder(to_native(root), os.path.realpath(to_native(root)))])
-    with ThreadPoolExecutor(_THREADS) as pool:
-        while tops:
-            for contents in _depth_first(tops.popleft(), contents_of, pool):
+    def wants(self, path: str) -> bool:
+        return not re.match(self.excluded, to_text(path)[len(to_text(self.root.path)) + 1 :])
+
+    def reaches(self, top: Folder, real: str) -> bool:
+        """Whether a walk from `top` comes to a folder."""
+        names = os.path.relpath(real, top.real).split("/")
+        return real == top.real or (
+            names[0] != ".." and not any(map(is_system_name, names)) and self.wants(os.path.join(top.path, *names))
+        )
+
+
+@dataclass(frozen=True)
+class Folders(Stretch):
+    tree: Tree
+    folders: tuple[Folder, ...]
+    """Each is followed by all that is below it."""
+    others: frozenset[str] = frozenset()
+    """The real names of folders below these that other stretches list."""
+
+    @property
+    def examples(self) -> Sequence[str]:
+        return [to_text(self.folders[0].path)]
+
+    def walk(self, context: Context) -> Iterator[Listed | Stretch | Detour]:
+        store = context.store
+        others = self.others | ({os.path.realpath(to_native(store))} if store and not is_remote(store) else set())
+
+        def contents_of(folder: Folder) -> Contents:
+            if folder.real in others:
+                return Contents(ListingBuilder(), [], [])
+            files, *inner = _read_folder(folder)
+            return Contents(files, *([each for each in kind if self.tree.wants(each.path)] for kind in inner))
+
+        listing, todo, read = ListingBuilder(), list(reversed(self.folders)), 0
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for contents in _depth_first(todo, contents_of, pool):
                 listing.extend(contents.files)
-                tops += contents.linked
-    return listing.table()
+                yield from (_Link(self.tree, each) for each in contents.linked)
+                read += 1
+                if len(listing) >= stretches.STRETCH_ROWS:
+                    break
+        yield Listed(listing.table())
+        step, rest = max(1, min(read, len(todo) // _FEWEST_SHARES), len(todo) // _MOST_SHARES), todo[::-1]
+        yield from (replace(self, folders=tuple(rest[at : at + step])) for at in range(0, len(rest), step))
 
 
-def _depth_first(top: Folder, read: Callable[[Folder], Contents], pool: ThreadPoolExecutor) -> Iterator[Contents]:
-    """A folder is read alone, and timed. If it was slow, as on a cold disk or a network, the next are read together."""
-    todo: list[Folder | Contents] = [top]  # The next is last.
+@dataclass(frozen=True)
+class _Link(Detour):
+    tree: Tree
+    folder: Folder
+
+    @staticmethod
+    def taken(detours: Sequence["_Link"], earlier: list[Any]) -> list[Stretch]:
+        tree, found = detours[0].tree, list[Stretch]()
+        tops = {top.real: top for top in (tree.root, *earlier)}
+        above = {str(each) for real in tops for each in PurePath(real).parents}
+        for folder in (link.folder for link in detours):
+            parents = list(map(str, PurePath(folder.real).parents))
+            if not any(tree.reaches(tops[each], folder.real) for each in (folder.real, *parents) if each in tops):
+                inside = os.path.join(folder.real, "")
+                below = (real for real in (tops if folder.real in above else ()) if real.startswith(inside))
+                found.append(Folders(tree, (folder,), frozenset(below)))
+                earlier.append(tops.setdefault(folder.real, folder))
+                above.update(parents)
+        return found
+
+
+def _depth_first(
+    todo: list[Folder], read: Callable[[Folder], Contents], pool: ThreadPoolExecutor
+) -> Iterator[Contents]:
+    """A folder is read alone, and timed. If it was slow, as on a cold disk or a network, the next are read together.
+
+    `todo` has the next last, and at each yield holds just what is still to come.
+    """
+    ahead: dict[Folder, Contents] = {}
     together = 0
+
+    def unread(folders: Iterable[Folder]) -> Iterator[Folder]:
+        for folder in folders:
+            yield from unread(ahead[folder].folders) if folder in ahead else [folder]
+
     while todo:
-        if isinstance(last := todo[-1], Contents):
-            todo.pop()
-            yield last
-        elif together:
-            unread = ((at, each) for at in reversed(range(len(todo))) if isinstance(each := todo[at], Folder))
-            chosen = dict(islice(unread, together))
-            for at, contents in zip(chosen, pool.map(read, chosen.values()), strict=True):
-                todo[at : at + 1] = [*reversed(contents.folders), contents]
+        if together and todo[-1] not in ahead:
+            chosen = list(islice(unread(reversed(todo)), together))
+            ahead.update(zip(chosen, pool.map(read, chosen), strict=True))
             together = 0
-        else:
-            start, worked, contents = time.perf_counter(), time.thread_time(), read(last)
+        if (contents := ahead.pop(folder := todo.pop(), None)) is None:
+            start, worked, contents = time.perf_counter(), time.thread_time(), read(folder)
             if time.perf_counter() - start > _WAITING * (time.thread_time() - worked):
                 together = min(_FOLDERS_AT_ONCE, _FILES_AT_ONCE // (1 + len(contents.files)))
-            todo[-1:] = [*reversed(contents.folders), contents]
+        todo += reversed(contents.folders)
+        yield contents
 
 
 def _read_folder(folder: Folder) -> Contents:
@@ -85,8 +155,8 @@ def _read_folder(folder: Folder) -> Contents:
         descriptor = os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY)  # The kernel then resolves its path only once.
         try:
             with os.scandir(descriptor) as scan:
-                entries = {entry.name: entry for entry in scan}
-            if entries.keys() >= _STORE_FOLDERS:
+                entries = _entries(folder, scan, contents)
+            if entries.keys() >= _STORE_FOLDERS and not folder.names:
                 contents.files.add(to_text(folder.path), 0, 0, SKIPPED, "an imshard store")
             else:
                 _sort_entries(folder, entries, contents)
@@ -95,6 +165,20 @@ def _read_folder(folder: Folder) -> Contents:
     except OSError as error:
         contents.files.add(to_text(folder.path), 0, 0, *status_of(error))
     return contents
+
+
+def _entries(folder: Folder, scan: Iterator[os.DirEntry[str]], contents: Contents) -> dict[str, os.DirEntry[str]]:
+    """A very large folder gives none, but parts by name. Each reads all the names, which costs far less than `stat`."""
+    if folder.names:
+        after, until = folder.names
+        return {entry.name: entry for entry in scan if entry.name > after and (until is None or entry.name <= until)}
+    most = _LARGE_FOLDER * stretches.STRETCH_ROWS
+    if len(entries := {entry.name: entry for entry in islice(scan, most + 1)}) <= most:
+        return entries
+    sample = sorted(islice(chain(entries, (entry.name for entry in scan)), 0, None, max(1, most // _NAMES_A_PART)))
+    cuts = sample[min(most, _NAMES_A_PART) :: min(most, _NAMES_A_PART)]
+    contents.folders.extend(folder._replace(names=names) for names in zip(["", *cuts], [*cuts, None], strict=True))
+    return {}
 
 
 def _sort_entries(folder: Folder, entries: dict[str, os.DirEntry[str]], contents: Contents) -> None:

@@ -94,6 +94,11 @@ def with_value(table: pa.Table, name: str, value: Any) -> pa.Table:
     return table.set_column(table.schema.get_field_index(name), field, column)
 
 
+def joined_text(prefix: str, values: Any) -> Any:
+    text = pa.large_string()
+    return pc.binary_join_element_wise(pa.scalar(prefix, text), values.cast(text), pa.scalar("", text))
+
+
 def one_row_a_file(listing: pa.Table) -> pa.Table:
     """Keep the first row for each real file, preferring its own name to a link's."""
     linked = np.asarray(pc.is_valid(listing["real"]))

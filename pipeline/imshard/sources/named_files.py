@@ -1,4 +1,4 @@
-"""List the files under a prefix in an object store, or that someone has named one by one."""
+"""List the files that someone has named one by one."""
 
 import os
 import stat
@@ -12,29 +12,12 @@ import xxhash
 
 import imshard.store
 from imshard.sources.listing import ListingBuilder, stamp_of, status_of
-from imshard.sources.names import judge_name, judge_path
+from imshard.sources.names import judge_name
 from imshard.store.locations import is_remote, to_native
 from imshard.store.rows import SKIPPED
 
 
-def list_prefix(url: str, *, store: str, retries: int) -> pa.Table:
-    """Every object under a prefix, except those of `store`. Raises OSError."""
-    listing = ListingBuilder()
-    for entry in imshard.store.buckets.list_objects(url, retries):
-        path = f"{url}/{entry['path']}"
-        status, reason = judge_path(entry["path"])
-        if path.startswith(f"{store}/"):
-            continue
-        if status != SKIPPED and not imshard.store.buckets.is_addressable(entry["path"]):
-            listing.add(path, 0, 0, "unreadable", "its key holds //, /./ or /../; copy it to a key that does not")
-        elif status != SKIPPED:
-            listing.add(path, entry["size"], _remote_stamp(entry), status)
-        elif entry["size"]:  # Empty objects stand for folders.
-            listing.add(path, 0, 0, status, reason)
-    return listing.table().sort_by("path")
-
-
-def _remote_stamp(entry: Mapping[str, Any]) -> int:
+def remote_stamp(entry: Mapping[str, Any]) -> int:
     version = (entry["e_tag"] or "").strip('"') or str(entry["last_modified"])
     return stamp_of(entry["size"], xxhash.xxh3_64_intdigest(version.encode()))
 
@@ -63,7 +46,7 @@ def list_files(paths: Iterable[str], *, retries: int) -> pa.Table:
                     elif isinstance(entry := described[path].result(), OSError):
                         raise entry
                     else:
-                        listing.add(path, entry["size"], _remote_stamp(entry), status)
+                        listing.add(path, entry["size"], remote_stamp(entry), status)
                 except OSError as error:
                     listing.add(path, 0, 0, *status_of(error))
     return listing.table()

@@ -25,10 +25,12 @@ def read_named(location: str, limits: Limits, *, store: str, objects: bool = Fal
     if member:
         listing = list_files([member[1] or member[2]], retries=limits.retries)
     else:
-        listing = list_source(Source(number=0, location=location), store=store, retries=limits.retries).listing
+        listing = list_source(Source(number=0, location=location), store=store, retries=limits.retries)
     holding = has_status(listing, ARCHIVE) | (pc.is_null(listing["status"]).to_numpy() & bool(objects or member))
     containers = listing.filter(holding).select(["path", "stamp"]).to_pylist()
-    inside = [list_container(each["path"], each["stamp"], "never", limits).listing for each in containers]
+    inside = [
+        part.listing for each in containers for part in list_container(each["path"], each["stamp"], "never", limits)
+    ]
     listing = pa.concat_tables([listing.filter(~holding), *inside])
     listing = listing.filter(pc.is_null(listing["status"]))
     if member:

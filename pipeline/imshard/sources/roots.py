@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,39 +14,46 @@ from numpy.typing import NDArray
 from imshard.config import Limits
 from imshard.errors import ImageError, SourceError
 from imshard.sources.containers import container_class
-from imshard.sources.containers.base import Members
 from imshard.sources.containers.parquet import Parquet
-from imshard.sources.folders import list_folder
+from imshard.sources.folders import Tree
 from imshard.sources.globs import matches, split_glob, to_regex
 from imshard.sources.listing import LISTING, ListingBuilder, with_value
-from imshard.sources.named_files import list_files, list_prefix
+from imshard.sources.lists import ListFile
+from imshard.sources.named_files import list_files
 from imshard.sources.names import ANY_ENDING, ARCHIVE
+from imshard.sources.prefixes import Prefix
 from imshard.sources.reading import container_failure
-from imshard.sources.user_tables import TEXT_SUFFIXES, read_user_table
+from imshard.sources.stretches import Context, Detour, Listed, Stretch, walk_all
+from imshard.sources.user_tables import TEXT_SUFFIXES
 from imshard.store.kinds import VECTOR
-from imshard.store.locations import absolute, is_remote, parent, to_native
+from imshard.store.locations import is_remote, parent, to_native
 from imshard.store.records import Source
 from imshard.store.rows import SKIPPED, has_status
 
 
-class Listed(NamedTuple):
-    listing: pa.Table
-    columns: pa.Table | None = None
-    """A list's own columns, with `path`."""
-    exists: bool = True
+def list_source(source: Source, *, store: str, retries: int) -> pa.Table:
+    """The whole of a source in one table, listed by this process."""
+    context = Context(source, store, retries)
+    found = walk_all([Root()], lambda wave: (walk(each.stretch, context) for each in wave))
+    return pa.concat_tables([LISTING.empty_table(), *(each.listing for _, each in found)])
 
 
-def list_source(source: Source, *, store: str, retries: int) -> Listed:
-    """The source's files that pass its filters. Containers are not opened: each is a row of status `archive`."""
-    root, _ = split_glob(source.location)
+def walk(stretch: Stretch, context: Context) -> Iterator[Listed | Stretch | Detour]:
+    """With only the files that pass the source's filters. Containers are not opened: each is of status `archive`."""
     try:
-        listing, columns, exists = _list_root(root, source, store, retries)
+        for found in stretch.walk(context):
+            yield (
+                found._replace(listing=_filtered(context.source, found.listing)) if isinstance(found, Listed) else found
+            )
     except OSError as error:
-        raise SourceError(f"Cannot list {source.location}: {error.strerror or error}.") from error
+        raise SourceError(f"Cannot list {context.source.location}: {error.strerror or error}.") from error
+
+
+def _filtered(source: Source, listing: pa.Table) -> pa.Table:
     keep = _passing(source, listing["path"]) | (has_status(listing, "unreadable") & ~_excluded(source, listing["path"]))
     if any("/" not in each.rstrip("/") for each in source.include):  # Its members may match where its name does not.
         keep |= has_status(listing, ARCHIVE) & _passing(source.replace(include=()), listing["path"])
-    return Listed(with_value(listing if keep.all() else listing.filter(keep), "source", source.number), columns, exists)
+    return with_value(listing if keep.all() else listing.filter(keep), "source", source.number)
 
 
 def filter_members(source: Source, members: pa.Table) -> pa.Table:
@@ -75,33 +82,26 @@ def _base(source: Source) -> str:
     return parent(root) if _is_list(root) else root
 
 
-def _list_root(root: str, source: Source, store: str, retries: int) -> Listed:
+class Root(Stretch):
+    """Finds out what kind of source it is."""
+
+    def walk(self, context: Context) -> Iterator[Listed | Stretch]:
+        yield _begin(split_glob(context.source.location)[0], context.source, context.retries)
+
+
+def _begin(root: str, source: Source, retries: int) -> Listed | Stretch:
     if not is_remote(root) and os.path.isdir(to_native(root)):
-        excluded = re.compile(to_regex(source.exclude) if source.exclude else "(?!)")
-        listing = list_folder(root, store=store, wanted=lambda folder: not excluded.match(folder[len(root) + 1 :]))
-        return Listed(listing)
-    if is_remote(root) and not root.startswith("http") and not re.search(r"//.+/.*[.-](\w{2,7})$", root):
-        return _list_prefix(root, store, retries)
+        return Tree.at(root, to_regex(source.exclude)) if source.exclude else Tree.at(root)
+    may_be_prefix = is_remote(root) and not root.startswith("http")
+    if may_be_prefix and not re.search(r"//.+/.*[.-](\w{2,7})$", root):
+        return Prefix(root)
     single = list_files([root], retries=retries)
     if has_status(single, "missing")[0]:
-        is_prefix = is_remote(root) and not root.startswith("http")
-        return _list_prefix(root, store, retries) if is_prefix else Listed(LISTING.empty_table(), exists=False)
+        return Prefix(root) if may_be_prefix else Listed(LISTING.empty_table(), exists=False)
     if has_status(single, "unreadable")[0]:
         raise OSError(single["reason"][0].as_py())
-    if _is_list(root) and not _holds_content(root, retries):
-        table = read_user_table(root, ["path"], retries)
-        table = table.filter(pc.is_valid(table["path"]))
-        base = parent(root)
-        named = (absolute(path, base) for chunk in table["path"].chunks for path in chunk.to_pylist())
-        listing = list_files(named, retries=retries)
-        columns = table.set_column(table.column_names.index("path"), "path", listing["path"])
-        return Listed(listing, columns if columns.num_columns > 1 else None)
-    return Listed(single)
-
-
-def _list_prefix(url: str, store: str, retries: int) -> Listed:
-    listing = list_prefix(url, store=store, retries=retries)
-    return Listed(listing, exists=len(listing) > 0)
+    is_list = _is_list(root) and not _holds_content(root, retries)
+    return ListFile(root, single["size"][0].as_py()) if is_list else Listed(single)
 
 
 def _is_list(location: str) -> bool:
@@ -124,27 +124,33 @@ def list_container(
     vectors: Literal["named", "found", "never"],
     limits: Limits,
     opened: Callable[[], None] = lambda: None,
-) -> Members:
-    """The members of a container, or one row for the container itself that says why there are none.
+) -> Iterator[Listed]:
+    """The members of a container in parts, or one row for the container itself that says why there are none.
 
     A file of vectors counts if the user `named` it, or if it was `found` among no images and is not imshard's export.
     `opened` is called once the file has answered.
     """
+    begun = False
     try:
         with closing(container_class(location)(location, limits)) as container:
             opened()
             exported = isinstance(container, Parquet) and container.is_export
-            listing, columns = container.members()
+            takes_vectors = vectors == "named" or (vectors == "found" and not exported)
+            for listing, columns, _ in container.members():
+                if not len(listing) or (listing["format"][0].as_py() == VECTOR and not takes_vectors):
+                    break
+                yield Listed(with_value(with_value(listing, "container", location), "stamp", stamp), columns)
+                begun = True
     except Exception as error:  # Each format has its own types for a bad file.
-        return failed_container(location, container_failure(error))
-    if not len(listing) or (
-        listing["format"][0].as_py() == VECTOR and not (vectors == "named" or (vectors == "found" and not exported))
-    ):
-        return failed_container(location, ImageError("nothing to index was found in it", SKIPPED))
-    return Members(with_value(with_value(listing, "container", location), "stamp", stamp), columns)
+        failed = failed_container(location, container_failure(error)).listing
+        # Among its members, a row without their stamp has the container opened again by the next run.
+        yield Listed(with_value(failed, "container", location) if begun else failed)
+    else:
+        if not begun:
+            yield failed_container(location, ImageError("nothing to index was found in it", SKIPPED))
 
 
-def failed_container(location: str, failure: ImageError) -> Members:
+def failed_container(location: str, failure: ImageError) -> Listed:
     alone = ListingBuilder()
     alone.add(location, 0, 0, "unreadable" if failure.status == "missing" else failure.status, str(failure))
-    return Members(alone.table())
+    return Listed(alone.table())

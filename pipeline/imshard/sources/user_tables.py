@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -26,15 +26,25 @@ _NUMBERS = {r"^-?(0|[1-9]\d{0,17})$": pa.int64(), r"^-?(0|[1-9]\d{0,14})(\.\d+)?
 
 def read_user_table(location: str, required: Sequence[str], retries: int) -> pa.Table:
     """The table, with the `required` columns as text under their lower-case names. Raises UsageError or OSError."""
-    if location.lower().endswith(".parquet"):
-        with open_file(location, retries) as file:
-            try:
-                table = pq.ParquetFile(file).read()
-            except pa.ArrowInvalid as error:
-                raise UsageError(f"{location} is not a Parquet file: {error}") from None
-        table = table.rename_columns([canonical(name) for name in table.column_names])
-    else:
-        table = _read_csv(location, required, read_file(location, retries))
+    return pa.concat_tables(read_user_tables(location, required, retries, 1 << 20))
+
+
+def read_user_tables(location: str, required: Sequence[str], retries: int, rows: int) -> Iterator[pa.Table]:
+    """The same, so many `rows` at a time. A CSV file is held whole, since all its cells decide a column's type."""
+    if not location.lower().endswith(".parquet"):
+        table = _checked(location, required, _read_csv(location, required, read_file(location, retries)))
+        yield from (table.slice(start, rows) for start in range(0, max(1, len(table)), rows))
+        return
+    with open_file(location, retries) as file:
+        try:
+            parquet = pq.ParquetFile(file, buffer_size=4 << 20, pre_buffer=False)
+            for table in chain([parquet.schema_arrow.empty_table()], map(pa.table, parquet.iter_batches(rows))):
+                yield _checked(location, required, table.rename_columns(list(map(canonical, table.column_names))))
+        except pa.ArrowInvalid as error:
+            raise UsageError(f"{location} is not a Parquet file: {error}") from None
+
+
+def _checked(location: str, required: Sequence[str], table: pa.Table) -> pa.Table:
     if missing := [name for name in required if name not in table.column_names]:
         raise UsageError(f"{location} has no '{missing[0]}' column; it has {', '.join(table.column_names)}.")
     if repeated := [name for name in table.column_names if table.column_names.count(name) > 1]:

@@ -12,12 +12,14 @@ from imshard import learn
 from imshard.clusters.methods import assign_clusters, fit_clusters
 from imshard.config import ClusterSettings
 from imshard.execution.job import Draft, Job, Tabulate
-from imshard.execution.samples import gathered_blocks, sample_blocks, sample_places, sample_rows
+from imshard.execution.samples import by_page, gathered_blocks, sample_blocks, sample_places, sample_rows
+from imshard.execution.scratch import Scratch
 from imshard.stages.link import outlier_method
 from imshard.stages.project import epoch_of
 from imshard.store.files import Store
+from imshard.store.pages import read_page
 from imshard.store.parts import CLUSTERS, OUTLIERS, VECTORS
-from imshard.store.records import Manifest, Model, fingerprint
+from imshard.store.records import Manifest, Model, Page, fingerprint
 from imshard.store.rows import by_segment
 from imshard.store.selection import Selection
 
@@ -34,7 +36,7 @@ def cluster(job: Job, draft: Draft) -> Draft:
     config = job.config
     assign = partial(assign_clusters, settings=config.clusters)
     draft = _keep_up(job, draft, CLUSTERS, config.clusters.model_dump(), _fit_clusters, assign)
-    if (method := outlier_method(job, draft.manifest)) in ("parzen", "mixture"):
+    if (method := outlier_method(job)) in ("parzen", "mixture"):
         return _keep_up(job, draft, OUTLIERS, method, _fit_outliers, _score_outliers)
     models = {name: model for name, model in draft.manifest.models.items() if name != OUTLIERS}
     return draft.without_parts(OUTLIERS).with_manifest(models=models)
@@ -63,7 +65,7 @@ def _applying(model: Model, apply: Callable[..., pa.Table], store: Store) -> Tab
 
 
 def _small_sample(job: Job, manifest: Manifest) -> Selection:
-    return sample_rows(job, manifest.segments, [VECTORS], _SMALL_SAMPLE)
+    return sample_rows(job, manifest.pages, [VECTORS], _SMALL_SAMPLE)
 
 
 def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
@@ -71,14 +73,14 @@ def _fit_clusters(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]
     size = settings.sample_size(images)
     cells, count = job.workers.call(_fit_map, _small_sample(job, manifest), settings, images, seed)
     # Old and new clusters are matched on a sample of bounded size, which is the fit's own unless that is larger.
-    places = sample_places(job, manifest.segments, min(size, settings.enough(images)))
-    matched = gathered_blocks(job, manifest.segments, [VECTORS], places, _ROWS_A_BLOCK)
-    loaders = matched if len(places) == size else sample_blocks(job, manifest.segments, [VECTORS], size, _ROWS_A_BLOCK)
+    places = sample_places(job, manifest.pages, min(size, settings.enough(images)))
+    matched = gathered_blocks(job, manifest.pages, [VECTORS], places, _ROWS_A_BLOCK)
+    loaders = matched if len(places) == size else sample_blocks(job, manifest.pages, [VECTORS], size, _ROWS_A_BLOCK)
     arrays = fit_clusters(learn.RowBlocks.of(loaders, job.workers.client), count, settings, seed)
     arrays |= {"ids": np.arange(count, dtype=np.int32), "cells": cells}
     labels = np.concatenate(job.workers.map(_labels, ((block, arrays, settings) for block in matched)))
     next_id = manifest.models[CLUSTERS].facts["next_id"] if CLUSTERS in manifest.models else 0
-    present = _present_ids(job.store, manifest, places)
+    present = _present_ids(job, manifest, places)
     ids, next_id = learn.match_clusters(present, labels, count, next_id=max(next_id, int(present.max()) + 1))
     facts = {"method": settings.method, "k": count, "map_side": cells.shape[0], "next_id": int(next_id)}
     return arrays | {"ids": ids.astype(np.int32)}, facts
@@ -97,18 +99,24 @@ def _fit_map(sample: Selection, settings: ClusterSettings, images: int, seed: in
     return cells, max(1, min(int(count), settings.sample_size(images)))
 
 
-def _present_ids(store: Store, manifest: Manifest, places: NDArray[np.int64]) -> NDArray[np.int64]:
+def _present_ids(job: Job, manifest: Manifest, places: NDArray[np.int64]) -> NDArray[np.int64]:
     """The cluster that each place had before this fit, or -1."""
-    tables = {segment.number: segment.tables.get(CLUSTERS) for segment in manifest.segments}
+    rows = manifest.indexed if CLUSTERS in manifest.models else 0
+    return np.concatenate(list(job.step(_ids_in_page, by_page(manifest.pages, places), rows)))
+
+
+def _ids_in_page(scratch: Scratch, page: Page, places: NDArray[np.int64]) -> NDArray[np.int64]:
+    store, known = scratch.store, CLUSTERS in (*page.parts, *page.other_parts)
+    tables = {segment.number: segment.tables.get(CLUSTERS) for segment in (read_page(store, page) if known else ())}
     ids = np.full(len(places), -1)
     for number, positions, slots in by_segment(places):
-        if table := tables[number]:
+        if table := tables.get(number):
             ids[positions] = store.read_table(table, ["cluster"])["cluster"].to_numpy()[slots]
     return ids
 
 
 def _fit_outliers(job: Job, manifest: Manifest) -> tuple[Arrays, dict[str, Any]]:
-    method = outlier_method(job, manifest)
+    method = outlier_method(job)
     return job.workers.call(_fit_density, _small_sample(job, manifest), method, job.config.seed), {"method": method}
 
 

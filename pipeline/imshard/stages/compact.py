@@ -1,21 +1,22 @@
 """Merge small segments and squeeze out deleted rows, so that years of nightly runs leave a store as tight as new."""
 
 from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
 
 from imshard.execution.job import Draft, Job
+from imshard.execution.workers import in_order
 from imshard.extraction.recipes import Recipe
 from imshard.store.copying import copy_rows
 from imshard.store.files import Store
+from imshard.store.pages import pages_holding, read_page, segments_of
 from imshard.store.parts import CLUSTERS
-from imshard.store.records import Segment
+from imshard.store.records import Segment, paged
 
 SMALL_SEGMENTS = 24
 """So many segments under a quarter of the shard size may gather before they are merged."""
 DEAD_SHARE = 0.25
-
-
-def merge_small(job: Job, draft: Draft) -> Draft:
-    return compact(job, draft, tolerated=1)
 
 
 def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft:
@@ -26,10 +27,12 @@ def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft
 
 def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
     manifest, size = draft.manifest, job.config.shard_size
-    candidates = [segment for segment in manifest.segments if (segment.number in draft.fresh) == fresh]
-    small = [segment for segment in candidates if 4 * segment.listed < size]
     share = 0 if job.request.refit else DEAD_SHARE  # A refit that was asked for leaves no trace of a deleted image.
-    chosen = {each.number: each for each in candidates if each.slots - each.listed > share * each.slots}
+    pages = [page for page in manifest.pages if 4 * page.smallest < size or page.emptiest > share]
+    small, chosen = list[Segment](), dict[int, Segment]()
+    for segment in (each for each in segments_of(job.store, pages) if draft.is_fresh(each) == fresh):
+        small += [segment] if 4 * segment.listed < size else []
+        chosen |= {segment.number: segment} if segment.slots - segment.listed > share * segment.slots else {}
     if len(small) > tolerated:
         chosen |= {segment.number: segment for segment in small}
     if not chosen:
@@ -40,12 +43,15 @@ def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
             groups.append([])
         groups[-1].append(segment)
     parts = Recipe.whole(manifest, job.config.limits).parts
-    merged = job.workers.map(_merge, [(job.store, job.folder("segments"), group, parts) for group in groups])
-    merged = [segment.replace(number=manifest.next_segment + offset) for offset, segment in enumerate(merged)]
-    kept = tuple(segment for segment in manifest.segments if segment.number not in chosen)
-    if fresh:
-        draft = draft.replace(fresh=(*draft.fresh, *(segment.number for segment in merged)))
-    return draft.with_manifest(segments=(*kept, *merged), next_segment=manifest.next_segment + len(merged))
+    merged = in_order(
+        job.workers.stream(_merge, [(job.store, job.folder("segments"), group, parts) for group in groups])
+    )
+    numbers = range(manifest.next_segment, manifest.next_segment + len(groups))
+    new = job.saved(paged(segment.replace(number=number) for number, segment in zip(numbers, merged, strict=True)))
+    pages = pages_holding(pages, np.array(sorted(chosen)))
+    kept = (paged(each for each in read_page(job.store, page) if each.number not in chosen) for page in pages)
+    draft = draft.with_pages(pages, job.saved(chain.from_iterable(kept)) + new).with_manifest(next_segment=numbers.stop)
+    return draft.replace(fresh=(*draft.fresh, numbers)) if fresh else draft
 
 
 def _merge(store: Store, folder: str, segments: Sequence[Segment], parts: Sequence[str]) -> Segment:

@@ -1,6 +1,7 @@
 """A dry run: what a run would change, with its time and disk estimated from a few of the files."""
 
 import time
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ from imshard.extraction.recipes import DESCRIBING, Recipe, pin_descriptors
 from imshard.extraction.shards import pack
 from imshard.stages.project import refit_reason
 from imshard.stages.scan import survey
-from imshard.stages.scan.changes import Changes
-from imshard.stages.scan.returns import untouched
+from imshard.stages.scan.refusals import Losses
 from imshard.store.files import parquet_table
+from imshard.store.pages import segments_of
 from imshard.store.records import Summary
-from imshard.store.retired import read_retired
-from imshard.store.rows import SKIPPED, TRANSIENT, WHEREABOUTS, gather_rows, has_status, numbered, read_rows
+from imshard.store.rows import WHEREABOUTS, numbered, read_rows
+from imshard.store.sorted_tables import read_between
 
 _TRIED = 32
 _LATER_STAGES = 1.3
@@ -35,37 +36,36 @@ class Estimate(Summary):
 
 
 def estimate(job: Job) -> Estimate:
-    with job.workers:
+    with job.workers, job.clearing_scratch():
         return _estimate(job, *survey(job, job.first_draft()))
 
 
-def _estimate(job: Job, draft: Draft, changes: Changes) -> Estimate:
-    manifest, arrivals = draft.manifest, changes.arrivals
-    to_read = arrivals.filter(pc.is_null(arrivals["status"]))
-    changed = (
-        len(to_read) - to_read["previous"].null_count - int(has_status(to_read, *TRANSIENT, column="previous").sum())
-    )
-    returned = len(to_read) - pc.is_null(untouched(to_read, read_retired(job.store, manifest))).true_count
-    incomplete = {segment.number: segment for each in manifest.descriptors for segment in lacking(manifest, each.key)}
-    decoded = len(to_read) - returned + sum(segment.indexed for segment in incomplete.values())
-    tried = (
-        to_read
-        if len(to_read) or not incomplete
-        else read_rows(job.store, next(iter(incomplete.values())), WHEREABOUTS)
-    )
+def _estimate(job: Job, draft: Draft, losses: Losses) -> Estimate:
+    manifest, planned = draft.manifest, sum((batch.counts for batch in draft.plan), Counter[str]())
+    to_read, changed, returned = planned["to_read"], planned["changed"], planned["returned"]
+    keys = [each.key for each in manifest.descriptors]
+    tried, decoded = _some_to_read(job, draft), to_read - returned
+    for segment in segments_of(job.store, lacking(manifest, *keys)):
+        if segment.indexed and not segment.has(*keys):
+            tried, decoded = tried or read_rows(job.store, segment, WHEREABOUTS), decoded + segment.indexed
     scanned = time.monotonic() - job.started
     seconds, size = _cost(job, tried, Recipe.whole(manifest, job.config.limits))
     work = seconds * decoded * _LATER_STAGES
-    counts = _counts_after(job, draft, changes.patch, arrivals)
-    refit = refit_reason(job, manifest, len(to_read))
+    planned["indexed"] = to_read
+    counts: dict[str, Any] = {
+        name: sum(getattr(page, name) for page in manifest.pages) - losses.counts[name] + planned[name]
+        for name in ("indexed", "skipped", "failed")
+    }
+    refit = refit_reason(job, manifest, to_read)
     if refit and job.config.teacher and manifest.kind.has_pictures:
         teacher = Recipe(pin_descriptors(job.config.teacher), job.config.limits)
         work += _cost(job, tried[:8], teacher)[0] * projection.sample_size(counts["indexed"])
     return Estimate(
         **draft.summary.model_dump(include={"moved", "removed"}),
         **counts,
+        listed=sum(counts.values()),
         snapshot=job.base.number if job.base else 0,
-        added=len(to_read) - changed,
+        added=to_read - changed,
         changed=changed,
         returned=returned,
         refit=refit,
@@ -75,15 +75,10 @@ def _estimate(job: Job, draft: Draft, changes: Changes) -> Estimate:
     )
 
 
-def _counts_after(job: Job, draft: Draft, patch: pa.Table, arrivals: pa.Table) -> dict[str, Any]:
-    stored = gather_rows(job.store, draft.manifest.segments, ["status"], indexed=False)
-    kept = stored.filter(pc.invert(pc.is_in(stored["place"], patch["place"].filter(pc.is_null(patch["path"])))))
-    rows = pa.concat_tables([kept.select(["status"]), arrivals.select(["status"])])
-    indexed, skipped = (
-        int(has_status(rows, "indexed").sum()) + rows["status"].null_count,
-        int(has_status(rows, SKIPPED).sum()),
-    )
-    return {"listed": len(rows), "indexed": indexed, "skipped": skipped, "failed": len(rows) - indexed - skipped}
+def _some_to_read(job: Job, draft: Draft) -> pa.Table:
+    batches = [batch for batch in draft.plan if batch.counts["to_read"]]
+    rows = read_between(job.store, batches[len(batches) // 2].rows if batches else [], None)
+    return rows.filter(pc.is_null(rows["status"])) if batches else rows
 
 
 def _cost(job: Job, rows: pa.Table, recipe: Recipe) -> tuple[float, float]:

@@ -19,7 +19,7 @@ def publish(job: Job, draft: Draft) -> Draft:
     order = annotations.next_order(store) if job.config.label_file else 0
     labels = label_changes(job, draft.manifest, warn=True)
     summary = draft.summary.replace(seconds=round(time.monotonic() - job.started, 2))
-    if base and base.config == config and _same(snapshots.read_manifest(store, base), draft.manifest):
+    if base and base.config == config and _contents(draft.base) == _contents(draft.manifest):
         if len(labels):
             annotations.append(store, labels, order)
         return draft.replace(summary=snapshots.totalled(summary, draft.manifest).replace(snapshot=base.number))
@@ -33,5 +33,5 @@ def publish(job: Job, draft: Draft) -> Draft:
     return draft.replace(summary=snapshot.summary)
 
 
-def _same(stored: Manifest, draft: Manifest) -> bool:
-    return stored.model_dump(mode="json") == draft.model_dump(mode="json")
+def _contents(manifest: Manifest) -> object:
+    return manifest.model_dump(mode="json"), [(page.held, page.dropped) for page in manifest.pages]

@@ -1,6 +1,7 @@
 """Object stores through obstore, with credentials from this process's environment and failures as OSError."""
 
 import io
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from obstore.store import from_url
 
 from imshard import store
 from imshard.store.backends import Chunks, Entry
-from imshard.store.key_ranges import PAGE, list_by_ranges
+from imshard.store.key_ranges import EVERY_KEY, PAGE, KeyRange, list_by_ranges
 
 RETRIES = 8
 _RETRY_SECONDS = 60
@@ -93,8 +94,15 @@ def describe(url: str, retries: int = RETRIES) -> Any:
         return obstore.head(bucket, key)
 
 
-def list_objects(url: str, retries: int = RETRIES) -> Iterator[Any]:
-    """Describe every object under a prefix, in no set order. Each `path` is relative to the prefix."""
+def list_objects(url: str) -> Iterator[tuple[str, Any]]:
+    """The name below a prefix and the description of every object there, in no set order."""
+    return chain.from_iterable(list_pages(url, RETRIES, EVERY_KEY, math.inf, []))
+
+
+def list_pages(
+    url: str, retries: int, keys: KeyRange, most: float, rest: list[KeyRange]
+) -> Iterator[list[tuple[str, Any]]]:
+    """The same for a range of keys, as `list_by_ranges` goes about it."""
     bucket, key = connect(url, retries)
     prefix, is_s3 = f"{key}/" if key else "", url.startswith("s3")
 
@@ -110,8 +118,8 @@ def list_objects(url: str, retries: int = RETRIES) -> Iterator[Any]:
             yield from store.aws.pages_of_any_keys(url.split("/")[2], prefix, last)
 
     # Other stores may start a range by reading all that comes before it.
-    entries = list_by_ranges(pages_after, prefix) if is_s3 else chain.from_iterable(pages_after(""))
-    return ({**each, "path": each["path"][len(prefix) :]} for each in entries if each["path"] != key)
+    pages = list_by_ranges(pages_after, prefix, keys, most, rest) if is_s3 else pages_after("")
+    return ([(each["path"][len(prefix) :], each) for each in page if each["path"] != key] for page in pages)
 
 
 def is_addressable(key: str) -> bool:
@@ -190,8 +198,8 @@ class RemoteObjects:
             yield from map(bytes, bucket.get(key).stream())
 
     def list(self, folder: str) -> Iterator[Entry]:
-        for entry in list_objects(f"{self.root}/{folder}"):
-            yield Entry(f"{folder}/{entry['path']}", entry["size"], entry["last_modified"].timestamp())
+        for name, entry in list_objects(f"{self.root}/{folder}"):
+            yield Entry(f"{folder}/{name}", entry["size"], entry["last_modified"].timestamp())
 
     def delete(self, name: str) -> None:
         bucket, key = connect(f"{self.root}/{name}")

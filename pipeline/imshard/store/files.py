@@ -3,10 +3,14 @@
 import mmap
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +25,10 @@ from imshard.store.records import Array, File, fingerprint
 from imshard.system.environment import cache_folder
 from imshard.system.whole_files import whole_file
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_READS_AHEAD = 128
 _SPARSE = ".sparse"
 _REPETITIVE = ("container", "status", "reason", "format", "kind", "author", "value", "entry")
 
@@ -52,6 +60,15 @@ class Store:
                 raise self.damaged(name, "is missing") from None
             raise StoreError(f"Cannot {verb} {self.location}/{name}: {error.strerror or error}.") from error
 
+    def each(self, items: Iterable[Item], read: Callable[[Item], Result]) -> Iterator[Result]:
+        """Read something small for each item, in order, overlapping the waits of a remote store."""
+        if not self.remote:
+            yield from map(read, items)
+            return
+        with ThreadPoolExecutor(16) as pool:
+            for batch in iter(partial(_batch, iter(items)), []):
+                yield from pool.map(read, batch)
+
     def damaged(self, name: str, problem: str = "is damaged or is another file") -> StoreError:
         return StoreError(
             f"{self.location}/{name} {problem}. Restore it from a backup, or run `imshard check --repair`."
@@ -80,6 +97,11 @@ class Store:
             raise self.damaged(file.name)
         return content
 
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        """For a caller with checksums of its own."""
+        with self.access("read", name):
+            return self.objects.get_range(name, start, stop)
+
     def verify(self, file: File) -> None:
         """Raise StoreError unless the store's own copy of the file is whole."""
         checksum = xxhash.xxh3_64()
@@ -95,12 +117,20 @@ class Store:
     def read_table(self, file: File, columns: Sequence[str] | None = None) -> pa.Table:
         return parquet_table(self.read(file), columns)
 
-    def read_any_table(self, copies: Sequence[File]) -> pa.Table:
+    def read_any(self, copies: Sequence[File]) -> bytes:
         """The first copy that is whole."""
         for file in copies[:-1]:
             with unless_damaged():
-                return self.read_table(file)
-        return self.read_table(copies[-1])
+                return self.read(file)
+        return self.read(copies[-1])
+
+    def read_any_table(self, copies: Sequence[File]) -> pa.Table:
+        return parquet_table(self.read_any(copies))
+
+    def write_twice(self, generation: int, name: str, content: bytes) -> tuple[File, ...]:
+        """Two copies in two folders, of something that cannot be worked out again."""
+        folders = (self.new_folder(kind, generation) for kind in ("segments", "tables"))
+        return tuple(self.write(f"{folder}/{name}", [content]) for folder in folders)
 
     def write_array(self, name: str, values: NDArray[Any]) -> Array:
         return self.write_blocks(name, [values], values.dtype.name, values.shape)
@@ -117,7 +147,9 @@ class Store:
         return np.frombuffer(self.read(array.chunk), array.dtype).reshape(array.shape)
 
     def map_array(self, array: Array) -> NDArray[Any]:
-        """A read-only memory map."""
+        """A read-only memory map, or from a remote store that is not `cached` a copy in memory."""
+        if self.remote and not self.cached:
+            return self.read_array(array)
         return np.frombuffer(self._map(array.chunk), array.dtype).reshape(array.shape)
 
     def write_arrays(self, folder: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Array]:
@@ -126,10 +158,13 @@ class Store:
     def read_arrays(self, arrays: Mapping[str, Array]) -> dict[str, NDArray[Any]]:
         return {name: self.read_array(array) for name, array in arrays.items()}
 
-    def trim_cache(self, wanted: Iterable[File], folder: str = "") -> None:
-        """Delete local copies of any other files of this folder. A reader that still needs one fetches it again."""
+    def is_cached(self, file: File) -> bool:
+        return (self._cache().root / _cached_name(file)).exists()
+
+    def trim_cache(self, wanted: Iterable[File]) -> None:
+        """Delete local copies of any other files. A reader that still needs one fetches it again."""
         cache, keep = self._cache(), set(map(_cached_name, wanted))
-        for entry in cache.list(folder):
+        for entry in cache.list(""):
             if entry.name.removesuffix(_SPARSE) not in keep and not entry.name.endswith(".tmp"):
                 cache.delete(entry.name)
 
@@ -137,13 +172,19 @@ class Store:
         return LocalObjects(cache_folder() / "stores" / fingerprint(self.location))
 
     def open_sparse(self, file: File) -> IO[bytes]:
-        """The file itself, or for a remote store one of its size in the cache, to be filled in as it is needed."""
+        """The file itself, or for a remote store one of its size, to be filled in as it is needed.
+
+        Unless the store is `cached` that has no name, so workers keep nothing on their disks between tasks.
+        """
         if not self.remote:
             return self._open(file)
         path = self._cache().root / f"{_cached_name(file)}{_SPARSE}"
         self._cache().root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(exist_ok=True)
-        sparse = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115  The caller closes it.
+        if self.cached:
+            path.parent.mkdir(exist_ok=True)
+            sparse: IO[bytes] = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
+        else:
+            sparse = tempfile.TemporaryFile(dir=self._cache().root)  # noqa: SIM115  The caller closes either.
         sparse.truncate(file.size)
         return sparse
 
@@ -166,6 +207,10 @@ class Store:
                 self._cache().delete(_cached_name(file))
             raise self.damaged(file.name)
         return content
+
+
+def _batch(items: Iterator[Item]) -> list[Item]:
+    return list(islice(items, _READS_AHEAD))
 
 
 def _cached_name(file: File) -> str:

@@ -67,6 +67,8 @@ class LargeArray:
             if self._opened.seek(0, os.SEEK_END) != self._file.size:
                 raise store.damaged(self._file.name)
             self._bytes = memoryview(mmap.mmap(self._opened.fileno(), 0, access=mmap.ACCESS_READ))
+        if not store.remote:
+            self._opened.close()
         self.unverified: NDArray[Any] = np.frombuffer(self._bytes, array.dtype).reshape(array.shape)
         """The whole array, of which only what has been loaded may be used."""
 
@@ -92,9 +94,13 @@ class LargeArray:
         return self.unverified.take(rows, axis=0)
 
     def searchsorted(self, values: NDArray[Any]) -> NDArray[np.intp]:
-        """For an ascending array. A few values are found by bisection, if the rest would have to be fetched."""
-        if self._is_whole or not self._store.remote or values.size * len(self).bit_length() > len(self._ready):
+        """For an ascending array. A few values are found without reading the rest."""
+        if self._is_whole or values.size * (len(self).bit_length() if self._store.remote else 2) > len(self._ready):
             return self[:].searchsorted(values)
+        if not self._store.remote:  # Wherever damage leads a search, the two rows that it ends between show it.
+            found = self.unverified.searchsorted(values)
+            self._load_blocks(np.append(found - 1, found).clip(0, len(self) - 1) // self._block_rows)
+            return found
         low, high = np.zeros(values.shape, np.intp), np.full(values.shape, len(self))
         while (low < high).any():
             middle = np.minimum((low + high) // 2, len(self) - 1)
@@ -134,7 +140,7 @@ class LargeArray:
 
     def _fetch(self, run: NDArray[Any]) -> None:
         start, stop = int(run[0]) * self._block_bytes, min((int(run[-1]) + 1) * self._block_bytes, self._file.size)
-        content = memoryview(self._store.objects.get_range(self._file.name, start, stop))
+        content = memoryview(self._store.read_range(self._file.name, start, stop))
         while len(content):
             written = os.pwrite(self._opened.fileno(), content, start)
             content, start = content[written:], start + written

@@ -4,10 +4,12 @@ import errno
 import logging
 import re
 import time
-from collections.abc import Container, Iterable
+from array import array
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from functools import cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 from imshard.errors import RunError, StoreError, UsageError, unless_damaged
@@ -15,14 +17,17 @@ from imshard.store.annotations import counted_entries, list_entries, merge_entri
 from imshard.store.backends import Entry
 from imshard.store.files import Store
 from imshard.store.leases import EXPIRY_SECONDS, hold_lease, read_leases
-from imshard.store.records import File, Manifest, Record, Segment, Snapshot, Summary
-from imshard.store.retired import retired_by_return, write_retired
+from imshard.store.pages import read_page, stored_files
+from imshard.store.parts import PAIRS
+from imshard.store.records import File, Manifest, Page, Record, Retired, Segment, Snapshot, Summary, paged
+from imshard.store.retired import RETIRED_KEYS, retired_by_return, write_pieces, write_retired
 from imshard.store.rows import write_rows
 from imshard.store.snapshots import publish, read_manifest, read_snapshot, require_snapshot, require_snapshots
 
 log = logging.getLogger(__name__)
 
 KEEP_DAYS = 7.0
+_FILES_AT_ONCE = 4096
 _WRITTEN_BY_RUNS = ("segments", "models", "indexes", "tables", "runs/plans")
 
 
@@ -54,21 +59,24 @@ def check(store: Store, *, repair: bool = False) -> Checked:
         manifest = read_manifest(store, snapshot)
     except StoreError as error:
         raise StoreError(f"{str(error).partition('. Restore')[0]}. Restore it, or run `imshard rollback`.") from None
-    files = [snapshot.manifest, *manifest.files(), *(entry.file for entry in counted_entries(store))]
-    damaged = _damaged(store, files)
+    sizes = array("q")
+
+    def counted(files: Iterable[File]) -> Iterator[File]:
+        for file in files:
+            sizes.append(file.size)
+            yield file
+
+    logged = (entry.file for entry in counted_entries(store))
+    damaged = _damaged(store, counted(chain([snapshot.manifest], _files_in_reach(store, manifest), logged)))
     if any(name.startswith("annotations/") for name in damaged):  # A gc beside this may have merged them.
         present = {entry.file.name for entry in list_entries(store)}
         damaged = [name for name in damaged if name in present or not name.startswith("annotations/")]
-    report = Checked(snapshot.number, len(files), sum(file.size for file in files), damaged)
+    report = Checked(snapshot.number, len(sizes), sum(sizes), damaged)
     if not (repair and damaged):
         return report
     if lost := [name for name in damaged if name.startswith("annotations/")]:
         _mend_annotations(store, lost)
-    segments = tuple(_mended(store, snapshot.number + 1, each, damaged) for each in manifest.segments)
-    manifest = _without(manifest.replace(segments=segments), set(damaged))
-    if len(whole := [file for file in manifest.retired if file.name not in damaged]) < len(manifest.retired):
-        copies = write_retired(store, snapshot.number + 1, store.read_table(whole[0])) if whole else ()
-        manifest = manifest.replace(retired=copies)
+    manifest = _without(store, snapshot.number + 1, manifest, set(damaged))
     repaired = _publish_over(store, snapshot.number, manifest, snapshot, "repair")
     return report._replace(snapshot=repaired.number, repaired=True)
 
@@ -91,7 +99,9 @@ def rollback(store: Store, number: int | None = None) -> Snapshot:
         if any(lease.live and lease.purpose == "gc" for lease in read_leases(store)):
             raise RunError("`imshard gc` is running on this store. Roll back when it has finished.")
         snapshot = read_snapshot(store, target)
-        damaged = _damaged(store, [snapshot.manifest]) or _damaged(store, read_manifest(store, snapshot).files())
+        damaged = _damaged(store, [snapshot.manifest]) or _damaged(
+            store, _files_in_reach(store, read_manifest(store, snapshot))
+        )
         if damaged:
             raise StoreError(
                 f"Snapshot {target} is no longer whole: {damaged[0]} is damaged or was freed by gc. Choose another."
@@ -105,7 +115,9 @@ def _remembering(store: Store, manifest: Manifest, later: range) -> Manifest:
     for number in later:
         with unless_damaged():
             retired = retired_by_return(store, read_manifest(store, read_snapshot(store, number)), number, manifest)
-            return manifest.replace(retired=write_retired(store, later[0] + 1, retired))
+            pieces = write_pieces(store, later[0] + 1, retired)
+            lookups = {name: each for name, each in manifest.lookups.items() if name != RETIRED_KEYS}
+            return manifest.replace(retired=pieces, lookups=lookups)
     return manifest
 
 
@@ -173,12 +185,17 @@ def _unused(store: Store, cutoff: float) -> list[Entry]:
 def _names_in_use(store: Store, oldest_needed: int, cutoff: float) -> set[str]:
     """The files of every snapshot from `oldest_needed` on, and of those that were the newest after `cutoff`."""
     names: set[str] = set()
+    read: set[str] = set()
     numbers = require_snapshots(store)
     for number in reversed(numbers):
         # An older snapshot that is damaged, or that an earlier gc emptied, can no longer be opened.
         with nullcontext() if number == numbers[-1] else unless_damaged():
             snapshot = read_snapshot(store, number)
-            names.update(file.name for file in [snapshot.manifest, *read_manifest(store, snapshot).files()])
+            manifest = read_manifest(store, snapshot)
+            unread = tuple(page for page in manifest.pages if not page.copies or page.copies[0].name not in read)
+            names.add(snapshot.manifest.name)
+            names.update(file.name for file in stored_files(store, manifest.replace(pages=unread)))
+            read.update(file.name for page in unread for file in page.copies)
             if number <= oldest_needed and snapshot.created <= cutoff:
                 break
     return names
@@ -192,7 +209,17 @@ def _damaged(store: Store, files: Iterable[File]) -> list[str]:
         return file.name
 
     with ThreadPoolExecutor(8) as pool:
-        return [name for name in pool.map(fault, files) if name]
+        waiting = iter(files)
+        batches = iter(lambda: list(islice(waiting, _FILES_AT_ONCE)), [])
+        return [name for batch in batches for name in pool.map(fault, batch) if name]
+
+
+def _files_in_reach(store: Store, manifest: Manifest) -> Iterator[File]:
+    """`stored_files`, less those of a page that has no whole copy."""
+    yield from manifest.files()
+    for page in (each for each in manifest.pages if each.copies):
+        with unless_damaged():
+            yield from (file for segment in read_page(store, page) for file in segment.files())
 
 
 def _mended(store: Store, generation: int, segment: Segment, damaged: Container[str]) -> Segment:
@@ -203,15 +230,31 @@ def _mended(store: Store, generation: int, segment: Segment, damaged: Container[
     return write_rows(store, store.new_folder("segments", generation), store.read_table(whole[0]), segment)
 
 
-def _without(manifest: Manifest, damaged: set[str]) -> Manifest:
+def _without(store: Store, generation: int, manifest: Manifest, damaged: set[str]) -> Manifest:
     """Drop damaged parts, and all that was fitted. The next run makes again whatever a manifest lacks."""
 
     def whole(record: Record) -> bool:
         return not any(file.name in damaged for file in record.files())
 
+    def pages(page: Page) -> list[Page]:
+        segments = read_page(store, page) if page.held or any(map(whole, page.copies)) else ()
+        if whole(page) and all(map(whole, segments)):
+            return [page]
+        mended = (_mended(store, generation, each, damaged) for each in segments)
+        return list(paged(each.keeping(lambda _, part: whole(part)) for each in mended if whole(each.rows)))
+
+    def retired(piece: Retired) -> Retired:
+        return (
+            piece
+            if whole(piece)
+            else write_retired(store, generation, piece.number, store.read_any_table(piece.copies))
+        )
+
     return manifest.replace(
-        segments=tuple(each.keeping(lambda _, part: whole(part)) for each in manifest.segments if whole(each.rows)),
-        columns={name: file for name, file in manifest.columns.items() if whole(file)},
+        pages=tuple(each for page in manifest.pages for each in pages(page)),
+        retired=tuple(retired(piece) for piece in manifest.retired if any(map(whole, piece.copies))),
+        columns={name: files for name, files in manifest.columns.items() if all(map(whole, files))},
+        lookups={name: each for name, each in manifest.lookups.items() if name == PAIRS and whole(each)},
         lessons=tuple(filter(whole, manifest.lessons)),
         models={name: model for name, model in manifest.models.items() if whole(model)},
         tiers=(),

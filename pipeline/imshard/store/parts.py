@@ -9,20 +9,23 @@ THUMBNAILS, CLUSTERS, OUTLIERS, PREDICTIONS = "thumbnails", "clusters", "outlier
 PROJECTION, CLASSIFIER = "projection", "classifier"
 """The manifest's models, beside those of CLUSTERS and OUTLIERS."""
 PAIRS = "pairs"
-"""The manifest's table of VERDICTS."""
-
+"""The manifest's lookup of VERDICTS. Format 1 had a table of this name, with each pair once."""
+UNDECIDED = "undecided"
+"""Its lookup of the pairs of which one file could not be read."""
+SHADINGS = "shadings"
+"""Its lookup for turned copies."""
 DECISIONS = pa.schema([("best", pa.string()), ("confidence", pa.float32()), ("predicted", pa.string())])
 """Of PREDICTIONS. `predicted` is `best`, or null where the classifier abstains."""
 VERDICTS = pa.schema(
     {
-        "first": pa.int64(),
-        "second": pa.int64(),
+        "key": pa.int64(),
+        "other": pa.int64(),
         "copy": pa.bool_(),
-        "first_flaws": pa.int16(),
-        "second_flaws": pa.int16(),
+        "flaws": pa.int16(),
+        "other_flaws": pa.int16(),
     }
 )
-"""Pairs of content keys, so a verdict outlives renames and dies with an edit. `copy` is null if one was unreadable.
+"""Pairs of content keys, both ways round, so a verdict outlives renames and dies with an edit.
 
 The flaws are those of each copy beside the other, as bits of `Flaw`.
 """

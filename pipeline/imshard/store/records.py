@@ -1,7 +1,7 @@
 """The frozen records that name a store's files. Their JSON is the store's format."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from imshard.store.kinds import Kind, kind_of
 
 FORMAT = 2
+PAGE_SEGMENTS, PAGE_ROWS = 32, 1 << 17
+"""The most that a page holds. It is one task's work in most stages."""
 
 
 class Record(BaseModel):
@@ -118,6 +120,117 @@ class Segment(Record):
         return all(name in self.arrays or name in self.tables for name in parts)
 
 
+class Page(Record):
+    """Consecutive segments, and what a run must know of them without reading their records."""
+
+    first: int
+    last: int
+    """Segment numbers."""
+    segments: int
+    indexed: int
+    failed: int
+    skipped: int
+    bytes: int
+    parts: tuple[str, ...]
+    """The arrays and tables that all its segments with images have."""
+    other_parts: tuple[str, ...]
+    """Those that only some have."""
+    smallest: int
+    """The fewest rows of a segment."""
+    emptiest: float
+    """The largest share of a segment's slots that belong to no row."""
+    copies: tuple[File, ...] = ()
+    """Two of the segments' records. Snapshots share them, so no rollback would get past damage to the only one."""
+    held: tuple[Segment, ...] = Field(default=(), exclude=True)
+    """The records themselves, while there are no `copies`."""
+    dropped: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """Parts that the records name and that a run has since given up."""
+
+    @classmethod
+    def of(cls, segments: Sequence[Segment]) -> Self:
+        parts = [{*each.arrays, *each.tables} for each in segments if each.indexed] or [set()]
+        counts: dict[str, Any] = {
+            name: sum(getattr(each, name) for each in segments) for name in ("indexed", "failed", "skipped")
+        }
+        return cls(
+            first=segments[0].number,
+            last=segments[-1].number,
+            segments=len(segments),
+            bytes=sum({file.name: file.size for each in segments for file in each.files()}.values()),
+            parts=tuple(sorted(set.intersection(*parts))),
+            other_parts=tuple(sorted(set.union(*parts) - set.intersection(*parts))),
+            smallest=min(each.listed for each in segments),
+            emptiest=max(1 - each.listed / each.slots for each in segments),
+            held=tuple(segments),
+            **counts,
+        )
+
+    @property
+    def listed(self) -> int:
+        return self.indexed + self.failed + self.skipped
+
+    def lacks(self, *parts: str) -> bool:
+        """Whether one of its segments with images lacks one of these."""
+        return bool(self.indexed) and not set(parts) <= set(self.parts)
+
+    def without(self, *names: str) -> Self:
+        if not (dropped := {*self.parts, *self.other_parts}.intersection(names)):
+            return self
+        parts, others = (tuple(name for name in each if name not in dropped) for each in (self.parts, self.other_parts))
+        return self.replace(parts=parts, other_parts=others, dropped=self.dropped | dropped)
+
+
+def paged(segments: Iterable[Segment]) -> Iterator[Page]:
+    """Segments of ascending numbers, as full pages and then the rest. One with no rows is left out."""
+    waiting: list[Segment] = []
+    for segment in (each for each in segments if each.listed):
+        if waiting and not fit_a_page(len(waiting) + 1, sum(each.listed for each in (*waiting, segment))):
+            yield Page.of(waiting)
+            waiting = []
+        waiting.append(segment)
+    if waiting:
+        yield Page.of(waiting)
+
+
+def fit_a_page(segments: int, rows: int) -> bool:
+    return segments <= PAGE_SEGMENTS and rows <= PAGE_ROWS
+
+
+class SortedFile(Record):
+    """A table in order of its `key`; see `sorted_tables`."""
+
+    file: File
+    rows: int
+    quantiles: tuple[int, ...]
+    """Evenly spaced keys, from the least to the greatest."""
+    guide: File
+    """The end of the file, which says where each key is."""
+
+    def files(self) -> Iterator[File]:
+        yield self.file
+
+
+class Lookup(Record):
+    """A table that grows by levels, each much smaller than the one before. A row that is in it twice is not in it."""
+
+    levels: tuple[tuple[SortedFile, ...], ...] = ()
+    sums: File | None = None
+
+    @property
+    def tables(self) -> list[SortedFile]:
+        return [table for level in self.levels for table in level]
+
+
+class Retired(Record):
+    """Some of the images that have left."""
+
+    number: int
+    rows: int
+    snapshot: int
+    """The latest that held one of them."""
+    copies: tuple[File, ...]
+
+
 class Described(Record):
     """A descriptor as it was used: its options with any model's hash, and the key of its arrays."""
 
@@ -143,50 +256,99 @@ class Model(Record):
     facts: dict[str, Any] = {}
 
 
+class Partition(Record):
+    """An index of its own, over vectors that are nearest to one of a tier's centres."""
+
+    cell: int
+    kind: str
+    arrays: dict[str, Array]
+    vectors: Array
+    places: Array
+    sketches: Array | None = None
+    contents: Array | None = None
+    dead: Array | None = None
+    """The rows that have gone since it was built."""
+    repeats: Array | None = None
+    """The rows with the very bytes of an earlier one that has not gone."""
+
+    @property
+    def rows(self) -> int:
+        return self.places.shape[0]
+
+    @property
+    def live(self) -> int:
+        return self.rows - (self.dead.shape[0] if self.dead else 0)
+
+
 class Tier(Record):
-    """A vector index over some segments, less the `dead` rows that have gone since it was built."""
+    """A vector index over the segments that follow those of the tier before."""
 
     key: str
-    kind: str
     recall: float
     last_segment: int
-    arrays: dict[str, Array]
-    codec: dict[str, Array]
-    vectors: Array
-    sketches: Array | None
-    places: Array
-    dead: Array | None = None
+    partitions: tuple[Partition, ...]
+    centres: Array | None = None
+    reach: float | None = None
+    """See `neighbours.cells`. None is every cell."""
     row_checks: tuple[Array, ...] = ()
     """Format 1 checked rows where blocks are checked now. Its files are kept whole until the tier is built again."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, fields: Any) -> Any:
-        vectors = fields.get("vectors") if isinstance(fields, dict) else None
-        if not (isinstance(vectors, dict) and "checks" in vectors):
+        if "partitions" in fields:
             return fields
         pairs = {name: fields[name] for name in ("vectors", "sketches") if fields[name]}
-        values = {name: pair["values"] for name, pair in pairs.items()}
-        return fields | values | {"row_checks": [pair["checks"] for pair in pairs.values()]}
+        whole = fields | {name: pair["values"] for name, pair in pairs.items()}
+        whole |= {"cell": 0, "arrays": fields["codec"] | fields["arrays"]}
+        return fields | {"partitions": [whole], "row_checks": [pair["checks"] for pair in pairs.values()]}
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.partitions)
+
+    @property
+    def live(self) -> int:
+        return sum(each.live for each in self.partitions)
+
+    @property
+    def dimensions(self) -> int:
+        return self.partitions[0].vectors.shape[1]
 
 
 class Manifest(Record):
     """Everything in one state of the collection."""
 
     sources: tuple[Source, ...] = ()
-    segments: tuple[Segment, ...] = ()
+    pages: tuple[Page, ...] = ()
     next_segment: int = 0
-    retired: tuple[File, ...] = ()
-    """Two copies of the table of images that have left, if any have."""
-    columns: dict[str, File] = {}
+    retired: tuple[Retired, ...] = ()
+    """The newest last."""
+    columns: dict[str, tuple[File, ...]] = {}
     """The user's own columns, by the list or container that they came from."""
     reopen: bool = False
     """Whether stored rows may not be all of their containers' members, so that those must be listed again."""
+    lookups: dict[str, Lookup] = {}
     descriptors: tuple[Described, ...] = ()
     lessons: tuple[Lesson, ...] = ()
     models: dict[str, Model] = {}
     tiers: tuple[Tier, ...] = ()
     tables: dict[str, File] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_segments(cls, fields: Any) -> Any:
+        """A store of one page, or of format 1, has its segments in the manifest itself."""
+        if "segments" not in fields:
+            return fields
+        columns = {name: each if isinstance(each, list) else [each] for name, each in fields["columns"].items()}
+        return fields | {"pages": list(paged(map(Segment.model_validate, fields["segments"]))), "columns": columns}
+
+    def document(self) -> dict[str, Any]:
+        if all(page.copies for page in self.pages) and self.pages:
+            return self.model_dump(mode="json")
+        segments = [segment.model_dump(mode="json") for page in self.pages for segment in page.held]
+        return self.model_dump(mode="json", exclude={"pages"}) | {"segments": segments}
 
     @property
     def kind(self) -> Kind:
@@ -199,7 +361,7 @@ class Manifest(Record):
 
     @property
     def indexed(self) -> int:
-        return sum(segment.indexed for segment in self.segments)
+        return sum(page.indexed for page in self.pages)
 
 
 class Summary(Record):

@@ -1,8 +1,7 @@
 """A segment's rows: one for each listed file, whether or not it was indexed."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +11,6 @@ from numpy.typing import NDArray
 
 from imshard.store.files import Store, parquet_bytes
 from imshard.store.records import Segment
-
-Result = TypeVar("Result")
 
 INDEXED, SKIPPED = "indexed", "skipped"
 TRANSIENT = ("missing", "unreadable")
@@ -43,8 +40,8 @@ ROWS = pa.schema(
 WHEREABOUTS = ("path", "source", "container", "offset", "size", "stamp")
 """The columns that say where a file is and whether it has changed."""
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_BITS = 24
-_SEGMENTS_AHEAD = 512
 
 
 def first_id(path: str, digest: bytes) -> int:
@@ -61,9 +58,23 @@ def text_keys(texts: pa.ChunkedArray) -> pa.Array:
     return pa.array(keys, pa.int64(), size=len(texts))
 
 
+def joint_keys(table: pa.Table, *columns: str) -> NDArray[np.int64]:
+    """One hash for each row's values in some columns of numbers."""
+    keys = np.zeros(len(table), np.uint64)
+    for name in columns:
+        values = table[name].fill_null(0).to_numpy()
+        keys = (keys ^ (keys >> np.uint64(29))) * _ODD + values.view(f"u{values.itemsize}")
+    return keys.view(np.int64)
+
+
 def place_of(segment: int, slots: NDArray[Any]) -> NDArray[np.int64]:
     """A place is a segment's number and a slot in one integer. Its features never change."""
     return (np.int64(segment) << _SLOT_BITS) | slots.astype(np.int64)
+
+
+def places_within(first: int, last: int) -> tuple[int, int]:
+    """The least and greatest place that the segments from `first` to `last` can have."""
+    return first << _SLOT_BITS, (last + 1 << _SLOT_BITS) - 1
 
 
 def split_places(places: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -139,19 +150,12 @@ def read_rows(store: Store, segment: Segment, columns: Sequence[str], *, indexed
     return table.select(columns).append_column("place", pa.array(place_of(segment.number, table["slot"].to_numpy())))
 
 
-def gather_rows(store: Store, segments: Sequence[Segment], columns: Sequence[str], *, indexed: bool = True) -> pa.Table:
+def gather_rows(store: Store, segments: Iterable[Segment], columns: Sequence[str], *, indexed: bool = True) -> pa.Table:
     """`read_rows` over many segments, in order of place."""
     wanted = [segment for segment in segments if segment.indexed or not indexed]
     empty = ROWS.empty_table().select(columns).append_column("place", pa.array([], pa.int64()))
-    tables = each_segment(store, wanted, lambda segment: read_rows(store, segment, columns, indexed=indexed))
+    tables = store.each(wanted, lambda segment: read_rows(store, segment, columns, indexed=indexed))
     return pa.concat_tables([empty, *tables])
-
-
-def each_segment(store: Store, segments: Sequence[Segment], read: Callable[[Segment], Result]) -> Iterator[Result]:
-    """Read something small from each segment, in order, overlapping the waits of a remote store."""
-    with ThreadPoolExecutor(16) as pool:
-        for start in range(0, len(segments), _SEGMENTS_AHEAD):
-            yield from (pool.map if store.remote else map)(read, segments[start : start + _SEGMENTS_AHEAD])
 
 
 def by_segment(places: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
@@ -162,15 +166,14 @@ def by_segment(places: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int6
         yield int(numbers[positions[0]]), positions, slots[positions]
 
 
-def rows_at(store: Store, segments: Sequence[Segment], places: NDArray[np.int64], columns: Sequence[str]) -> pa.Table:
-    """The indexed rows at `places`, in that order."""
-    numbers = set(split_places(places)[0].tolist())
-    wanted = pa.array(places)
+def rows_at(store: Store, segments: Iterable[Segment], places: NDArray[np.int64], columns: Sequence[str]) -> pa.Table:
+    """The indexed rows at `places`, in that order, with nulls where there is none."""
+    wanted = {number: places[positions] for number, positions, _ in by_segment(places)}
 
     def read(segment: Segment) -> pa.Table:
-        rows = read_rows(store, segment, columns)
-        return rows.filter(np.isin(rows["place"].to_numpy(), places))
+        rows = plain_containers(read_rows(store, segment, columns))
+        return rows.filter(np.isin(rows["place"].to_numpy(), wanted[segment.number]))
 
-    tables = each_segment(store, [segment for segment in segments if segment.number in numbers], read)
-    found = pa.concat_tables([gather_rows(store, [], columns), *tables])
-    return found.take(pc.index_in(wanted, found["place"]))
+    tables = store.each((each for each in segments if each.number in wanted and each.indexed), read)
+    found = pa.concat_tables([plain_containers(gather_rows(store, [], columns)), *tables])
+    return found.take(pc.index_in(pa.array(places), found["place"]))

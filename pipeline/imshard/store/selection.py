@@ -1,6 +1,6 @@
 """Rows of stored arrays, named by place: small enough to hand to a task, which then loads them itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from imshard.store.files import Store
 from imshard.store.records import Array, Segment
-from imshard.store.rows import by_segment, each_segment, place_of, read_rows, split_places
+from imshard.store.rows import by_segment, place_of, read_rows, split_places
 
 Rows = slice | NDArray[np.int32]
 
@@ -25,7 +25,7 @@ class Selection:
     count: int
 
     @classmethod
-    def of(cls, store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64]) -> Self:
+    def of(cls, store: Store, segments: Iterable[Segment], names: Sequence[str], places: NDArray[np.int64]) -> Self:
         numbered = {segment.number: segment for segment in segments}
         pieces = [
             (tuple(numbered[number].arrays[name] for name in names), _briefly(positions), _briefly(slots))
@@ -57,7 +57,7 @@ def _briefly(rows: NDArray[np.int64]) -> Rows:
 
 
 def blocks_of(
-    store: Store, segments: Sequence[Segment], names: Sequence[str], places: NDArray[np.int64], rows: int
+    store: Store, segments: Iterable[Segment], names: Sequence[str], places: NDArray[np.int64], rows: int
 ) -> list[Selection]:
     """Consecutive selections of a fixed length, so that sums over them do not depend on the size of shards."""
     numbered, blocks = {segment.number: segment for segment in segments}, []
@@ -67,13 +67,13 @@ def blocks_of(
     return blocks
 
 
-def every_block(store: Store, segments: Sequence[Segment], names: Sequence[str], rows: int) -> list[Selection]:
+def every_block(store: Store, segments: Iterable[Segment], names: Sequence[str], rows: int) -> list[Selection]:
     """`blocks_of` every indexed image, without holding all their places at once."""
     blocks: list[Selection] = []
     waiting: list[Segment] = []
     places: list[NDArray[np.int64]] = []
     segments, count = [segment for segment in segments if segment.indexed], 0
-    for segment, own in zip(segments, each_segment(store, segments, partial(_places_in, store)), strict=True):
+    for segment, own in zip(segments, store.each(segments, partial(_places_in, store)), strict=True):
         waiting.append(segment)
         places.append(own)
         if (count := count + len(own)) >= rows or segment is segments[-1]:
@@ -84,9 +84,9 @@ def every_block(store: Store, segments: Sequence[Segment], names: Sequence[str],
     return blocks
 
 
-def live_places(store: Store, segments: Sequence[Segment]) -> NDArray[np.int64]:
+def live_places(store: Store, segments: Iterable[Segment]) -> NDArray[np.int64]:
     """The place of every indexed image, ascending."""
-    each = each_segment(store, [segment for segment in segments if segment.indexed], partial(_places_in, store))
+    each = store.each((segment for segment in segments if segment.indexed), partial(_places_in, store))
     return np.concatenate([np.empty(0, np.int64), *each])
 
 

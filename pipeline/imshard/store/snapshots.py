@@ -7,6 +7,7 @@ from typing import Any
 
 from imshard.errors import StoreError, UsageError
 from imshard.store.files import Store
+from imshard.store.pages import sealed
 from imshard.store.records import FORMAT, Manifest, Snapshot, Summary, fingerprint
 
 
@@ -55,7 +56,7 @@ def read_snapshot(store: Store, number: int) -> Snapshot:
 
 
 def read_manifest(store: Store, snapshot: Snapshot) -> Manifest:
-    return Manifest.model_validate_json(store.read(snapshot.manifest))
+    return Manifest.model_validate(json.loads(store.read(snapshot.manifest)))
 
 
 def publish(
@@ -69,7 +70,8 @@ def publish(
     labels: str | None = None,
 ) -> Snapshot | None:
     """Make `manifest` the state of the store, or return None if another writer took that number first."""
-    content = manifest.model_dump_json().encode()
+    manifest = manifest.replace(pages=sealed(store, number, manifest.pages))
+    content = json.dumps(manifest.document(), separators=(",", ":")).encode()
     snapshot = Snapshot(
         number=number,
         created=time.time(),
@@ -88,7 +90,7 @@ def publish(
 def totalled(summary: Summary, manifest: Manifest) -> Summary:
     """The summary with the collection's totals filled in."""
     totals = ("listed", "indexed", "failed", "skipped")
-    return summary.replace(**{name: sum(getattr(each, name) for each in manifest.segments) for name in totals})
+    return summary.replace(**{name: sum(getattr(each, name) for each in manifest.pages) for name in totals})
 
 
 def _name(number: int) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from imshard.errors import ImshardError, UsageError
 from imshard.gallery import Gallery, Page
@@ -17,7 +16,6 @@ Values = dict[str, Any]
 
 _CONFUSED_CLASSES = 24
 _GROUP_MEMBERS = 8
-_REASONS, _FILES_A_REASON = 20, 5
 
 
 def images(gallery: Gallery, table: pa.Table) -> list[Values]:
@@ -110,17 +108,8 @@ def variance(gallery: Gallery) -> Values:
 
 
 def failures(gallery: Gallery) -> Values:
-    """Reasons that differ only in their numbers count as one."""
-    errors = gallery.errors()
-    errors = errors.append_column("kind", pc.replace_substring_regex(errors["reason"].fill_null(""), r"\d[\d,]*", "0"))
-    kinds = errors.group_by(["status", "kind"], use_threads=False).aggregate([([], "count_all")])
-    kinds = kinds.append_column("skipped", pc.equal(kinds["status"], "skipped"))
-    reasons = []
-    for kind in kinds.sort_by([("skipped", "ascending"), ("count_all", "descending")])[:_REASONS].to_pylist():
-        files = errors.filter((pc.field("status") == kind["status"]) & (pc.field("kind") == kind["kind"]))
-        reason, paths = files["reason"][0].as_py(), files["path"][:_FILES_A_REASON].to_pylist()
-        reasons.append({"status": kind["status"], "reason": reason, "count": len(files), "paths": paths})
-    return {"total": len(kinds), "reasons": reasons}
+    total, reasons = gallery.error_kinds()
+    return {"total": total, "reasons": reasons}
 
 
 def timing(gallery: Gallery) -> Values:

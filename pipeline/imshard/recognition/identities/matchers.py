@@ -17,7 +17,6 @@ from imshard.snapshot.queries import Embedder, Query
 from imshard.snapshot.state import State
 from imshard.store.kinds import FACES, IRISES
 from imshard.store.parts import PROJECTION
-from imshard.store.selection import Selection
 
 IRIS_RATE, FACE_RATE = 1e-6, 0.01
 """The default shares of comparisons of strangers that may be called a match."""
@@ -106,7 +105,7 @@ class IrisMatcher(Matcher):
         return Trials.among(distances, people), figures
 
     def _stored(self, places: Places) -> NDArray[np.uint8]:
-        return Selection.of(self.state.store, self.state.segments, [self._key], places)()
+        return self.state.arrays_at(places, [self._key])
 
 
 class FaceMatcher(Matcher):
@@ -128,6 +127,6 @@ class FaceMatcher(Matcher):
     def trials(self, places: Places, people: NDArray[np.int64]) -> tuple[Trials, dict[str, float]]:
         """The store's projection was fitted on these very images, so others are fitted that leave them out."""
         state = self.state
-        features = Selection.of(state.store, state.segments, [each.key for each in state.manifest.projected], places)()
-        fit = projection.Fitter.of(state.manifest, state.config)
+        features = state.arrays_at(places, [each.key for each in state.manifest.projected])
+        fit = projection.Fitter.of(state.store, state.manifest, state.config)
         return faces.unseen_trials(features, people, fit), {"top_match": faces.unseen_rank_one(features, people, fit)}

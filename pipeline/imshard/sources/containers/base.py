@@ -1,25 +1,17 @@
 """The interface of a file that holds many images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import IO, NamedTuple
-
-import pyarrow as pa
+from collections.abc import Iterator, Sequence
+from typing import IO
 
 from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.sources.listing import ListingBuilder
 from imshard.sources.names import ARCHIVE, judge_path
 from imshard.sources.opening import open_file
+from imshard.sources.stretches import Listed
 from imshard.store.locations import to_native, to_text
 from imshard.store.rows import SKIPPED
-
-
-class Members(NamedTuple):
-    listing: pa.Table
-    """`path`, `offset`, `size`, and `status` and `reason` for those not to be read."""
-    columns: pa.Table | None = None
-    """`path`, and whatever else the container says of its members, such as `label`."""
 
 
 class Container(ABC):
@@ -35,7 +27,8 @@ class Container(ABC):
         return None
 
     @abstractmethod
-    def members(self) -> Members: ...
+    def members(self) -> Iterator[Listed]:
+        """In one part or several: `path`, `offset`, `size`, and `status` and `reason` for those not to be read."""
 
     @abstractmethod
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:

@@ -3,7 +3,7 @@
 import gzip
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from imshard.errors import ImageError
-from imshard.sources.containers.base import Container, Members
-from imshard.sources.listing import ListingBuilder
+from imshard.sources import stretches
+from imshard.sources.containers.base import Container
+from imshard.sources.listing import LISTING, joined_text, with_value
 from imshard.sources.opening import read_file
+from imshard.sources.stretches import Listed
+from imshard.store.rows import conform
 
 _IMAGES, _LABELS = struct.Struct(">4I"), struct.Struct(">2I")
 
@@ -36,15 +39,16 @@ class Idx(Container):
             raise ValueError("it is not an IDX file of 8-bit images")
         return count, height, width
 
-    def members(self) -> Members:
+    def members(self) -> Iterator[Listed]:
         count, height, width = self._shape
         if self._stream.seek(0, 2) < _IMAGES.size + count * height * width:
             raise ValueError(f"it is too short for the {count:,} images that its header announces")
-        builder = ListingBuilder()
-        for number in range(count):
-            builder.add(self.path_of(str(number)), len(self._header) + height * width, offset=number)
-        listing, labels = builder.table(), self._labels(count)
-        return Members(listing, None if labels is None else pa.table({"path": listing["path"], "label": labels}))
+        labels = self._labels(count)
+        for start in range(0, count, stretches.STRETCH_ROWS):
+            numbers = pa.array(np.arange(start, min(count, start + stretches.STRETCH_ROWS)))
+            listing = conform(pa.table({"path": joined_text(self.path_of(""), numbers), "offset": numbers}), LISTING)
+            columns = None if labels is None else pa.table({"path": listing["path"], "label": labels.take(numbers)})
+            yield Listed(with_value(listing, "size", len(self._header) + height * width), columns)
 
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:
         _, height, width = self._shape

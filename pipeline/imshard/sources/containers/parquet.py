@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +11,10 @@ import pyarrow.parquet as pq
 
 from imshard.config import Limits
 from imshard.errors import ImageError
-from imshard.sources.containers.base import Container, Members
-from imshard.sources.listing import LISTING, UNKNOWN_SIZE, with_value
+from imshard.sources import stretches
+from imshard.sources.containers.base import Container
+from imshard.sources.listing import LISTING, UNKNOWN_SIZE, joined_text, with_value
+from imshard.sources.stretches import Listed
 from imshard.sources.user_tables import canonical
 from imshard.store.kinds import VECTOR
 from imshard.store.locations import absolute, parent
@@ -62,29 +63,30 @@ class Parquet(Container):
         batches = self._parquet.iter_batches(64, columns=[self.content_column])
         return next((len(row) for batch in batches for row in batch[0].to_pylist() if row), 1)
 
-    def members(self) -> Members:
-        if self.content_column is None:
-            return Members(LISTING.empty_table())
-        count = self._parquet.metadata.num_rows
+    def members(self) -> Iterator[Listed]:
         others = [
             field.name
             for field in self._parquet.schema_arrow
             if field.name != self.content_column and not _holds_images(field)
         ]
-        columns = self._with_class_names(self._parquet.read(others))
+        start = 0
+        for batch in self._parquet.iter_batches(stretches.STRETCH_ROWS, columns=others) if self.content_column else ():
+            yield self._listed(self._with_class_names(pa.table(batch)), pa.array(np.arange(start, start + len(batch))))
+            start += len(batch)
+
+    def _listed(self, columns: pa.Table, numbers: pa.Array) -> Listed:
         columns = columns.rename_columns([canonical(name) for name in columns.column_names])
-        numbers = pa.array(np.arange(count))
         if self._width and "path" in columns.column_names:
             paths, columns = self._resolved(columns["path"], numbers), columns.drop_columns("path")
         else:
-            paths = _joined(self.path_of(""), numbers)
+            paths = joined_text(self.path_of(""), numbers)
             columns = columns.rename_columns(
                 ["source_path" if name == "path" else name for name in columns.column_names]
             )
         listing = conform(pa.table({"path": paths, "offset": numbers}), LISTING)
         listing = with_value(listing, "size", 4 * self._width if self._width else UNKNOWN_SIZE)
         listing = with_value(listing, "format", VECTOR) if self._width else listing
-        return Members(listing, columns.add_column(0, "path", paths) if columns.num_columns else None)
+        return Listed(listing, columns.add_column(0, "path", paths) if columns.num_columns else None)
 
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:
         contents = []
@@ -117,8 +119,8 @@ class Parquet(Container):
             )
         relative = pc.invert(pc.match_substring_regex(paths, "^(/|[a-zA-Z][a-zA-Z0-9+.-]+://)"))
         if pc.any(relative).as_py():
-            paths = pc.if_else(relative, _joined(parent(self.location).rstrip("/") + "/", paths), paths)
-        return pc.coalesce(paths, _joined(self.path_of(""), numbers)) if paths.null_count else paths
+            paths = pc.if_else(relative, joined_text(parent(self.location).rstrip("/") + "/", paths), paths)
+        return pc.coalesce(paths, joined_text(self.path_of(""), numbers)) if paths.null_count else paths
 
     def _with_class_names(self, columns: pa.Table) -> pa.Table:
         """Hugging Face stores a class as a number, with the names in the file's metadata."""
@@ -128,11 +130,6 @@ class Parquet(Container):
                 numbers = pc.index_in(columns[name].cast(pa.int64()), pa.array(range(len(feature["names"]))))
                 columns = columns.set_column(columns.column_names.index(name), name, pc.take(feature["names"], numbers))
         return columns.replace_schema_metadata()
-
-
-def _joined(prefix: str, values: Any) -> Any:
-    text = pa.large_string()
-    return pc.binary_join_element_wise(pa.scalar(prefix, text), values.cast(text), pa.scalar("", text))
 
 
 def _holds_images(field: pa.Field) -> bool:

@@ -1,7 +1,7 @@
 """A picture as a container of its objects. A member is named by its box, as a W3C media fragment."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,8 +12,9 @@ from imshard.config import Limits
 from imshard.errors import ImageError
 from imshard.images.decode import Picture
 from imshard.images.scene_objects import Scene
-from imshard.sources.containers.base import Container, Members
+from imshard.sources.containers.base import Container
 from imshard.sources.listing import UNKNOWN_SIZE, ListingBuilder
+from imshard.sources.stretches import Listed
 from imshard.store.rows import first_id
 
 COLUMNS = pa.schema(
@@ -40,14 +41,14 @@ class SceneFile(Container):
     def _scene(self) -> Scene:
         return Scene(Picture(self._content, max_pixels=self.limits.max_pixels))
 
-    def members(self) -> Members:
+    def members(self) -> Iterator[Listed]:
         listing, rows = ListingBuilder(), []
         parent = {"parent": self.location, "parent_id": first_id(self.location, xxhash.xxh3_128_digest(self._content))}
         for number, found in enumerate(self._scene.objects):
             path = self.path_of("xywh=" + ",".join(map(str, found.box)))
             listing.add(path, UNKNOWN_SIZE, offset=number)
             rows.append({"path": path, "box": found.box, **parent, **found._asdict()})
-        return Members(listing.table(), pa.Table.from_pylist(rows, COLUMNS))
+        yield Listed(listing.table(), pa.Table.from_pylist(rows, COLUMNS))
 
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:
         return [self._encoded(offset) for offset in offsets]

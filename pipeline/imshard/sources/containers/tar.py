@@ -2,16 +2,17 @@
 
 import gzip
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from imshard.config import Limits
 from imshard.errors import ImageError
-from imshard.sources.containers.base import Container, Members
+from imshard.sources.containers.base import Container
 from imshard.sources.listing import ListingBuilder
 from imshard.sources.names import judge_path
+from imshard.sources.stretches import Listed
 
 _LABEL_BYTES = 1024
 
@@ -21,7 +22,7 @@ class Tar(Container):
         super().__init__(location, limits)
         self._stream: Any = gzip.GzipFile(fileobj=self.file) if location.lower().endswith("gz") else self.file
 
-    def members(self) -> Members:
+    def members(self) -> Iterator[Listed]:
         entries: dict[str, tarfile.TarInfo] = {}
         labels: dict[str, str] = {}
         with tarfile.open(fileobj=self._stream, mode="r:") as archive:
@@ -41,7 +42,7 @@ class Tar(Container):
             self.add_named(listing, name, entry.offset_data, entry.size)
         images = [name for name in entries if _sample(name) in labels and judge_path(name)[0] is None]
         columns = {"path": [self.path_of(name) for name in images], "label": [labels[_sample(name)] for name in images]}
-        return Members(listing.table(), pa.table(columns) if images else None)
+        yield Listed(listing.table(), pa.table(columns) if images else None)
 
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:
         contents: list[bytes | ImageError] = []

@@ -2,12 +2,13 @@
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from imshard.errors import ImageError
-from imshard.sources.containers.base import Container, Members
+from imshard.sources.containers.base import Container
 from imshard.sources.listing import ListingBuilder
+from imshard.sources.stretches import Listed
 
 
 class Zip(Container):
@@ -15,12 +16,12 @@ class Zip(Container):
     def _archive(self) -> zipfile.ZipFile:
         return zipfile.ZipFile(self.file)
 
-    def members(self) -> Members:
+    def members(self) -> Iterator[Listed]:
         listing = ListingBuilder()
         for position, entry in enumerate(self._archive.infolist()):
             if not entry.is_dir() and entry is self._archive.getinfo(entry.filename):
                 self.add_named(listing, entry.filename, position, entry.file_size)
-        return Members(listing.table())
+        yield Listed(listing.table())
 
     def read(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes | ImageError]:
         return [self._read(self._archive.infolist()[offset]) for offset in offsets]

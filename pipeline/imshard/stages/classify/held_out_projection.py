@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard import learn, projection
@@ -13,9 +12,12 @@ from imshard.execution.job import Job
 from imshard.execution.samples import sample_places
 from imshard.learn.spans import Loader
 from imshard.projection import Projection
+from imshard.snapshot.state import State
 from imshard.stages.project.supervision import Supervision
+from imshard.store.lookups import CONTENTS, places_of_contents
+from imshard.store.pages import segments_at
 from imshard.store.records import Manifest
-from imshard.store.rows import gather_rows
+from imshard.store.rows import content_keys
 from imshard.store.selection import Selection, blocks_of
 
 _ROWS_A_BLOCK = 2048
@@ -44,7 +46,7 @@ class HeldOutProjection:
         config, hidden = self.job.config, self.places[held]
         features = self._features(np.setdiff1d(self._sample, hidden))
         examples = self._supervision.without(hidden).examples() if self._supervision else None
-        fitted = projection.Fitter.of(self.manifest, config.recorded()).fit(
+        fitted = projection.Fitter.of(self.job.store, self.manifest, config.recorded()).fit(
             features, examples, self._lesson_without(hidden)
         )
         rows = self._features(self.places)
@@ -58,7 +60,7 @@ class HeldOutProjection:
     @cached_property
     def _sample(self) -> NDArray[np.int64]:
         size = self.job.config.projection.sample_size(self.manifest.indexed)
-        return sample_places(self.job, self.manifest.segments, size)
+        return sample_places(self.job, self.manifest.pages, size)
 
     @cached_property
     def _supervision(self) -> Supervision | None:
@@ -67,11 +69,11 @@ class HeldOutProjection:
     @cached_property
     def _lesson(self) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
         """The places of the taught images that the store still has, their features, and the teacher's."""
-        store, segments, (lesson,) = self.job.store, self.manifest.segments, self.manifest.lessons
-        images = gather_rows(store, segments, ["digest"])
-        found = pc.index_in(store.read_table(lesson.rows)["digest"], images["digest"])
-        places = images["place"].take(found.drop_null()).to_numpy()
-        answers = store.read_array(lesson.features)[np.asarray(pc.is_valid(found))]
+        store, (lesson,) = self.job.store, self.manifest.lessons
+        contents = State(store, self.manifest, self.job.config.recorded()).lookup(CONTENTS)
+        found = places_of_contents(store, contents, content_keys(store.read_table(lesson.rows)))
+        places, answers = found[found >= 0], store.read_array(lesson.features)[found >= 0]
+        segments = segments_at(store, self.manifest.pages, places)
         return places, Selection.of(store, segments, self._names, places)() if len(places) else answers, answers
 
     def _lesson_without(self, hidden: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]] | None:
@@ -82,7 +84,8 @@ class HeldOutProjection:
         return (features[shown], answers[shown]) if shown.any() else None
 
     def _features(self, places: NDArray[np.int64]) -> "learn.RowBlocks":
-        loaders = blocks_of(self.job.store, self.manifest.segments, self._names, places, _ROWS_A_BLOCK)
+        segments = segments_at(self.job.store, self.manifest.pages, places)
+        loaders = blocks_of(self.job.store, segments, self._names, places, _ROWS_A_BLOCK)
         return learn.RowBlocks.of(loaders, self.job.workers.client)
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from imshard import learn
 from imshard.classification.label_import import images_with_labels
 from imshard.classification.predictions import input_names
-from imshard.duplicates.stored import duplicate_table
+from imshard.duplicates.stored import duplicate_table, has_verdicts
 from imshard.errors import UsageError
 from imshard.execution.job import Job, lacking
 from imshard.snapshot.state import State
 from imshard.stages.classify.held_out_projection import HeldOutProjection, owes_to_projection
-from imshard.store.parts import PAIRS
+from imshard.store.pages import segments_at
 from imshard.store.records import File, Manifest, Model, fingerprint
 from imshard.store.rows import content_keys
 from imshard.store.selection import blocks_of
@@ -42,7 +42,7 @@ class TrainingSet:
 
 
 def training_set(job: Job, manifest: Manifest) -> TrainingSet:
-    images = images_with_labels(job, manifest).drop_null()
+    images = images_with_labels(job, manifest)
     classes = pc.unique(images["label"]).sort()
     if not len(classes):
         found = f"No row of {job.config.label_file} names an indexed image" if job.config.label_file else ""
@@ -67,7 +67,9 @@ def fit_classifier(job: Job, manifest: Manifest, examples: TrainingSet, key: str
     presets = chosen if isinstance(chosen, dict) else {}
     members = {name: {**presets.get(name, {}), **(settings.options or {}).get(name, {})} for name in chosen}
     rule = settings.model_dump(exclude={"enabled", "input", "members", "options"})
-    loaders = blocks_of(job.store, manifest.segments, names, examples.places, _ROWS_A_BLOCK)
+    loaders = blocks_of(
+        job.store, segments_at(job.store, manifest.pages, examples.places), names, examples.places, _ROWS_A_BLOCK
+    )
     rows = learn.RowBlocks.of(loaders, job.workers.client)
     flattered = settings.input == "vectors" and owes_to_projection(job, manifest, len(rows))
     respace = HeldOutProjection(job, manifest, examples.places) if flattered else None
@@ -95,8 +97,8 @@ def _as_bytes(value: object) -> NDArray[np.uint8]:
 
 def _picture_groups(state: State, examples: TrainingSet) -> NDArray[np.int64]:
     """A number for each example that it shares with its copies: identical files, and whatever runs have confirmed."""
-    groups = content_keys(state.rows(["digest"]))[state.places.searchsorted(examples.places)]
-    if state.config["duplicates"]["find"] and PAIRS in state.manifest.tables:
+    groups = content_keys(state.rows_at(examples.places, ["digest"]))
+    if state.config["duplicates"]["find"] and has_verdicts(state.manifest):
         copies = duplicate_table(state, None)
         found = copies["group"].take(pc.index_in(pa.array(examples.ids), copies["id"]))
         groups = np.asarray(pc.coalesce(found.cast(pa.int64()), pa.array(groups)))

@@ -12,43 +12,51 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imshard.errors import unless_damaged
-from imshard.stages.scan.changes import Mask, Positions, pair_equal
 from imshard.store.files import Store
 from imshard.store.kinds import Kind
 from imshard.store.parts import SKETCHES
 from imshard.store.records import Segment
-from imshard.store.retired import Past, joint_keys, traces_of
-from imshard.store.rows import first_id, text_keys
+from imshard.store.retired import RETIRED, Past, Retirees, traces_of
+from imshard.store.rows import first_id, joint_keys, text_keys
 from imshard.store.selection import Selection
+from imshard.store.sorted_tables import in_pairs
 
 _ALIKE = 0.9
 """The correlation of sketches from which a picture under a retired image's name is an edit of it."""
 _NO_ID = -1
+NEW = 127
+
+Positions = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class Inherited(NamedTuple):
     ids: NDArray[np.int64]
-    ancestors: Positions
-    """For each image, the position among the retired of the one that it was, or -1."""
+    evidence: NDArray[np.int8]
+    """The lower, the stronger; or NEW."""
+    ancestors: pa.Table
+    """For each image, the `snapshot` and `place` of the retired one that it was, or nulls."""
 
 
 def inherit_ids(
-    store: Store,
     kind: Kind,
     segments: Sequence[Segment],
     images: pa.Table,
-    retired: pa.Table,
-    tonight: int,
-    stored: pa.Table,
+    retirees: Retirees,
+    snapshot: int,
+    taken: NDArray[np.int64],
 ) -> Inherited:
     """`images` are the indexed rows of the new `segments`, with the id that each `replaces` at its path, if any.
 
-    The first `tonight` of the `retired` left in this run. `stored` has the `id` of each row that stays, and
-    whether it is `indexed`.
+    The images that left in this run were last in `snapshot`. The ids that are `taken` go to none of these.
     """
-    live = stored["id"].filter(stored["indexed"]).to_numpy()
-    heirs = _Heirs(store, kind, segments, images, retired, live)
-    anyone, fresh = np.ones(len(retired), bool), np.arange(len(retired)) < tonight
+    traces = retired = RETIRED.empty_table()
+    if retirees.pieces:
+        traces = traces_of(images, 0)
+        keys = ("path", "content", *(("pixels", "measures") if kind.has_pictures else ()))
+        retired = retirees.sharing(**{name: traces[name].combine_chunks() for name in keys})
+    heirs = _Heirs(retirees.store, kind, segments, images, traces, retired, taken)
+    anyone, fresh = np.ones(len(retired), bool), retired["snapshot"].to_numpy() == snapshot
     heirs.claim(anyone, "path", "content", "stamp")
     heirs.claim(anyone, "path", "content")
     heirs.claim_same_picture(fresh)
@@ -59,9 +67,9 @@ def inherit_ids(
     proposed = images["id"].to_numpy()[rest].copy()
     for at in np.flatnonzero(np.asarray(pc.is_valid(images["replaces"]))[rest]):
         proposed[at] = first_id(images["path"][rest[at]].as_py(), images["digest"][rest[at]].as_py())
-    taken = [stored["id"].drop_null().to_numpy(), retired["id"].to_numpy(), ids[ids != _NO_ID]]
-    ids[rest] = _distinct(proposed, np.concatenate(taken))
-    return Inherited(ids, heirs.ancestors)
+    ids[rest] = _distinct(proposed, np.concatenate([taken, retired["id"].to_numpy(), ids[ids != _NO_ID]]))
+    ancestors = retired.select(["snapshot", "place"]).take(pa.array(heirs.ancestors, mask=heirs.ancestors < 0))
+    return Inherited(ids, heirs.evidence, ancestors)
 
 
 def _distinct(new: NDArray[np.int64], old: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -81,23 +89,23 @@ class _Heirs:
         kind: Kind,
         segments: Sequence[Segment],
         images: pa.Table,
+        traces: pa.Table,
         retired: pa.Table,
         live: NDArray[np.int64],
     ) -> None:
         self.ids, self.ancestors = np.full(len(images), _NO_ID), np.full(len(images), -1)
         self._store, self._kind, self._segments, self._past = store, kind, segments, Past(store)
         self._images, self._retired, self._live = images, retired, live
-        self._traces = traces_of(images, 0) if len(retired) else retired
+        self._traces, self.evidence, self._step = traces, np.full(len(images), NEW, np.int8), 0
         self._retired_ids = retired["id"].to_numpy()
         self._free = ~np.isin(self._retired_ids, live)
 
     def claim(self, among: Mask, *columns: str, confirm: Callable[[Positions, Positions], Mask] | None = None) -> None:
         """Pair images that have no id yet with retired ones that agree in these columns."""
+        self._step += 1
         new, old = np.flatnonzero(self.ids == _NO_ID), np.flatnonzero(among & self._free)
         if len(new) and len(old):
-            arrived, left = pair_equal(
-                joint_keys(self._traces, *columns)[new], joint_keys(self._retired, *columns)[old]
-            )
+            arrived, left = in_pairs(joint_keys(self._traces, *columns)[new], joint_keys(self._retired, *columns)[old])
             new, old = new[arrived], old[left]
             sure = confirm(new, old) if confirm else slice(None)
             self.ancestors[new[sure]] = np.where(self._give(new[sure], self._retired_ids[old[sure]]), old[sure], -1)
@@ -112,6 +120,7 @@ class _Heirs:
 
     def keep_replaced_ids(self) -> None:
         """An edited or repaired file is the image that stood at its path."""
+        self._step += 1
         replaced = self._images["replaces"].fill_null(_NO_ID).to_numpy()
         edited = np.flatnonzero((self.ids == _NO_ID) & (replaced != _NO_ID))
         edited = edited[~np.isin(replaced[edited], np.concatenate([self._live, self.ids]))]
@@ -154,7 +163,7 @@ class _Heirs:
         """Each id goes to the first image that asks for it."""
         given = np.zeros(len(ids), bool)
         given[np.unique(ids, return_index=True)[1]] = True
-        self.ids[images[given]] = ids[given]
+        self.ids[images[given]], self.evidence[images[given]] = ids[given], self._step
         self._free &= ~np.isin(self._retired_ids, ids)
         return given
 

@@ -4,52 +4,46 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from imshard.execution.job import Draft, Job
-from imshard.stages.extract.ids import inherit_ids
-from imshard.store.records import Segment
-from imshard.store.retired import TRACED, read_retired, traces_of, write_retired
-from imshard.store.rows import INDEXED, gather_rows, has_status, rows_at
+from imshard.execution.job import Draft, Job, joined
+from imshard.execution.scratch import Scratch
+from imshard.store import retired
+from imshard.store.records import Retired
+from imshard.store.retired import RETIRED, read_retired, write_retired
+from imshard.store.sorted_tables import Sorted, in_key_order, keys_of, narrowed, read_between, row_count
 
 
-def retire(job: Job, draft: Draft, places: NDArray[np.int64]) -> Draft:
-    """Remember the images among these rows, which are about to go."""
-    if not len(leaving := _leaving(job, draft, places)):
+def retire(job: Job, draft: Draft, leaving: Sequence[Sorted]) -> Draft:
+    """`leaving` has their traces, by place. A few join the newest piece."""
+    if not leaving:
         return draft
-    return _with_retired(job, draft, pa.concat_tables([leaving, read_retired(job.store, draft.manifest)]))
+    pieces = list(draft.manifest.retired)
+    joining = [pieces.pop()] if pieces and pieces[-1].rows + row_count(leaving) <= retired.PIECE_ROWS else []
+    first = joining[0].number if joining else max((piece.number + 1 for piece in pieces), default=0)
+    written = joined(job.by_ranges(_write_piece, [leaving], joining, rows=retired.PIECE_ROWS))
+    pieces += [piece.replace(number=number) for number, piece in enumerate(reversed(written), first)]
+    return draft.with_manifest(retired=tuple(pieces))
 
 
-def succeed(
-    job: Job, draft: Draft, dropped: NDArray[np.int64], segments: Sequence[Segment], planned: pa.Table
-) -> tuple[Draft, pa.Table]:
-    """Retire the `dropped` rows as new `segments` take over, and give a patch with their images' final ids.
-
-    For each new image, `planned` has the `id` and place of the row that it `replaces`, and whether it is `edited`.
-    """
-    store, leaving, earlier = job.store, _leaving(job, draft, dropped), read_retired(job.store, draft.manifest)
-    retired = pa.concat_tables([leaving, earlier])
-    columns = TRACED if len(retired) or planned["id"].null_count < len(planned) else ["id"]
-    images = gather_rows(store, segments, columns).append_column("replaces", planned["id"])
-    stored = gather_rows(store, draft.manifest.segments if len(images) else [], ["id", "status"], indexed=False)
-    stored = stored.append_column("indexed", pa.array(has_status(stored, INDEXED)))
-    stored = stored.filter(~np.isin(stored["place"], dropped))
-    ids, ancestors = inherit_ids(store, draft.manifest.kind, segments, images, retired, len(leaving), stored)
-
-    added = ancestors[~planned["edited"].to_numpy()]
-    was_removed = ~np.asarray(pc.is_in(leaving["place"], planned["replaces"]))
-    moved = int(was_removed[added[(added >= 0) & (added < len(leaving))]].sum())
-    draft = draft.counting(moved=moved, added=-moved, removed=-moved, returned=int((added >= len(leaving)).sum()))
-    if not (retired := retired.filter(~np.isin(retired["id"], ids))).equals(earlier):
-        draft = _with_retired(job, draft, retired)
-    return draft, pa.table({"place": images["place"], "id": ids}).filter(ids != images["id"].to_numpy())
+def _write_piece(
+    scratch: Scratch, low: int, high: int, leaving: Sequence[Sorted], joining: list[Retired]
+) -> list[Retired]:
+    if not len(rows := in_key_order(read_between(scratch.store, leaving, None, low, high))):
+        return []
+    rows = pa.concat_tables([rows.select(RETIRED.names), read_retired(scratch.store, joining)])
+    return [write_retired(scratch.store, scratch.generation, 0, rows)]
 
 
-def _leaving(job: Job, draft: Draft, places: NDArray[np.int64]) -> pa.Table:
-    rows = rows_at(job.store, [each for each in draft.manifest.segments if each.indexed], places, TRACED)
-    return traces_of(rows.filter(pc.is_valid(rows["place"])), job.base.number if job.base else 0)
+def take_back(job: Job, draft: Draft, back: Sequence[Sorted], numbers: set[int]) -> Draft:
+    """`back` has the `id` of each image that is back, by the number of its piece. Those are the `numbers`."""
+    touched, back = [piece for piece in draft.manifest.retired if piece.number in numbers], job.merged(back)
+    calls = ((piece, narrowed(back, piece.number, piece.number)) for piece in touched)
+    rest = dict(zip(touched, job.step(_without, calls, sum(piece.rows for piece in touched)), strict=True))
+    return draft.with_manifest(retired=tuple(joined(rest.get(piece, [piece]) for piece in draft.manifest.retired)))
 
 
-def _with_retired(job: Job, draft: Draft, retired: pa.Table) -> Draft:
-    return draft.with_manifest(retired=write_retired(job.store, job.generation, retired))
+def _without(scratch: Scratch, piece: Retired, back: Sequence[Sorted]) -> list[Retired]:
+    ids = keys_of(read_between(scratch.store, back, None, piece.number, piece.number), "id")
+    rows = read_retired(scratch.store, [piece])
+    rows = rows.filter(~np.isin(rows["id"], ids))
+    return [write_retired(scratch.store, scratch.generation, piece.number, rows)] if len(rows) else []

@@ -10,10 +10,10 @@ from imshard import learn, projection
 from imshard.errors import UsageError
 from imshard.execution.job import Draft, Job, lacking
 from imshard.execution.samples import sample_blocks
+from imshard.execution.scratch import Scratch
 from imshard.projection import Projection
 from imshard.stages.project.supervision import Supervision
 from imshard.stages.project.teaching import learn_lesson
-from imshard.store.files import Store
 from imshard.store.kinds import FACES
 from imshard.store.parts import PROJECTION, VECTORS
 from imshard.store.records import Array, Manifest, Model, Segment, fingerprint
@@ -82,10 +82,10 @@ def _fit(job: Job, draft: Draft, supervision: Supervision | None) -> Draft:
         draft, lesson = learn_lesson(job, draft)
         names = [each.key for each in manifest.projected]
         size = config.projection.sample_size(manifest.indexed)
-        loaders = sample_blocks(job, manifest.segments, names, size, _ROWS_A_BLOCK)
+        loaders = sample_blocks(job, manifest.pages, names, size, _ROWS_A_BLOCK)
         rows = learn.RowBlocks.of(loaders, job.workers.client)
         with job.progress("Fitting the projection", None):
-            fitter = projection.Fitter.of(manifest, config.recorded())
+            fitter = projection.Fitter.of(job.store, manifest, config.recorded())
             fitted = fitter.fit(rows, supervision.examples() if supervision else None, lesson)
             facts |= supervision.facts(fitter) if supervision else {}
         arrays = job.store.write_arrays(job.folder("models"), fitted.arrays())
@@ -101,22 +101,15 @@ def epoch_of(manifest: Manifest) -> str:
 
 def _apply(job: Job, draft: Draft, *, fitted: bool) -> Draft:
     manifest = draft.manifest
-    model, segments = manifest.models[PROJECTION], lacking(manifest, VECTORS)
-    names = [each.key for each in manifest.projected]
-    if not manifest.kind.has_pictures:
-        results = [(segment.arrays[names[0]], 0.0) for segment in segments]
+    model, pages = manifest.models[PROJECTION], lacking(manifest, VECTORS)
+    shared = [each.key for each in manifest.projected], model, None if fitted else draft.fresh
+    if manifest.kind.has_pictures:
+        draft, results = job.update("Projecting", draft, pages, _project_segments, *shared)
     else:
-        results = job.update("Projecting", segments, _project_segments, names, model)
-    pairs = list(zip(segments, results, strict=True))
-    draft = draft.with_segments(
-        [segment.replace(arrays=segment.arrays | {VECTORS: array}) for segment, (array, _) in pairs]
-    )
-    counted = [
-        (segment.indexed, residual) for segment, (_, residual) in pairs if fitted or segment.number in draft.fresh
-    ]
-    if not counted:
+        draft, results = job.revise(draft, pages, _project_segments, lambda _: shared, 0)
+    count, total = sum(n for n, _ in results), sum(residual for _, residual in results)
+    if not count:
         return draft
-    count, total = sum(n for n, _ in counted), sum(n * residual for n, residual in counted)
     facts = dict(model.facts)
     if fitted:
         facts["residual"] = round(total / count, 5)
@@ -129,16 +122,24 @@ def _apply(job: Job, draft: Draft, *, fitted: bool) -> Draft:
 
 
 def _project_segments(
-    store: Store, generation: int, segments: Sequence[Segment], names: Sequence[str], model: Model
-) -> list[tuple[Array, float]]:
-    """Each segment's vectors, and the mean residual of some of its images."""
-    fitted = Projection.from_arrays(store.read_arrays(model.arrays))
-    results = []
-    for segment in segments:
-        rows = read_rows(store, segment, ["slot"])
-        features: NDArray[Any] = Selection.of(store, [segment], names, rows["place"].to_numpy())()
-        vectors = np.zeros((segment.slots, fitted.dimensions), np.float16)
-        vectors[rows["slot"].to_numpy()] = fitted.apply(features)
-        residual = float(fitted.residual(features[:: 1 + len(features) // _RESIDUAL_ROWS]).mean())
-        results.append((store.write_array(f"{store.new_folder('segments', generation)}/{VECTORS}", vectors), residual))
-    return results
+    scratch: Scratch, segments: Sequence[Segment], names: Sequence[str], model: Model, fresh: Sequence[range] | None
+) -> tuple[list[Segment], tuple[int, float]]:
+    """Also gives how many images count, which are the `fresh` ones or all, and the sum of their estimated residuals."""
+    store, done, count, total = scratch.store, [], 0, 0.0
+    fitted = Projection.from_arrays(store.read_arrays(model.arrays)) if model.arrays else None
+    for segment in (each for each in segments if each.indexed and not each.has(VECTORS)):
+        array, residual = _project(scratch, segment, names, fitted) if fitted else (segment.arrays[names[0]], 0.0)
+        done.append(segment.replace(arrays=segment.arrays | {VECTORS: array}))
+        if fresh is None or any(segment.number in numbers for numbers in fresh):
+            count, total = count + segment.indexed, total + segment.indexed * residual
+    return done, (count, total)
+
+
+def _project(scratch: Scratch, segment: Segment, names: Sequence[str], fitted: Projection) -> tuple[Array, float]:
+    """A segment's vectors, and the mean residual of some of its images."""
+    rows = read_rows(scratch.store, segment, ["slot"])
+    features: NDArray[Any] = Selection.of(scratch.store, [segment], names, rows["place"].to_numpy())()
+    vectors = np.zeros((segment.slots, fitted.dimensions), np.float16)
+    vectors[rows["slot"].to_numpy()] = fitted.apply(features)
+    residual = float(fitted.residual(features[:: 1 + len(features) // _RESIDUAL_ROWS]).mean())
+    return scratch.store.write_array(f"{scratch.new_folder('segments')}/{VECTORS}", vectors), residual

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from imshard.classification.label_import import images_with_labels
 from imshard.errors import UsageError
 from imshard.execution.job import Job
+from imshard.execution.samples import gathered_rows
 from imshard.recognition.identities.faces import LEAST_PEOPLE, measure_impostors
 from imshard.recognition.identities.rates import sample_people
 from imshard.store.kinds import FACES
 from imshard.store.records import Manifest
-from imshard.store.selection import Selection
 
 if TYPE_CHECKING:
     from imshard.projection.fitter import Fitter
@@ -42,7 +42,7 @@ class Supervision:
             return None
         if faces and config.teacher:
             raise UsageError("Face descriptors cannot have a teacher. Take out the setting 'teacher'.")
-        images = images_with_labels(job, manifest).sort_by("id")
+        images = images_with_labels(job, manifest, unlabelled=faces).sort_by("id")
         classes = np.asarray(images["label"].combine_chunks().dictionary_encode().indices.fill_null(-1), np.int64)
         key = xxhash.xxh3_64_hexdigest(np.stack([images["id"].to_numpy(), classes])[:, classes >= 0].tobytes())
         return cls(job, manifest, images["place"].to_numpy(), classes, key)
@@ -70,4 +70,4 @@ class Supervision:
     def _sample(self, rows: NDArray[np.int64], most: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
         rows = rows[sample_people(self.classes[rows], most, self.job.config.seed)]
         names = [each.key for each in self.manifest.projected]
-        return Selection.of(self.job.store, self.manifest.segments, names, self.places[rows])(), self.classes[rows]
+        return gathered_rows(self.job, self.manifest.pages, names, self.places[rows]), self.classes[rows]

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from imshard import projection
 from imshard.errors import RunError
 from imshard.execution.job import Draft, Job
-from imshard.execution.samples import gathered_blocks, sample_places
+from imshard.execution.samples import gathered_blocks, gathered_rows, sample_places
 from imshard.extraction.recipes import Recipe, pin_descriptors
 from imshard.extraction.shards import Shard, describe_shards
+from imshard.store.pages import segments_at
 from imshard.store.records import Described, Lesson
 from imshard.store.rows import INDEXED, WHEREABOUTS, has_status, numbered, rows_at
 from imshard.store.selection import Selection
@@ -30,10 +31,10 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     (teacher,) = pin_descriptors(job.config.teacher)
     manifest, store = draft.manifest, job.store
     names = [each.key for each in manifest.projected]
-    pool = sample_places(job, manifest.segments, _POOL)
-    (candidates,) = gathered_blocks(job, manifest.segments, names, pool, _POOL)
+    pool = sample_places(job, manifest.pages, _POOL)
+    (candidates,) = gathered_blocks(job, manifest.pages, names, pool, _POOL)
     places = pool[job.workers.call(_choose, candidates, manifest.indexed, job.config.seed)]
-    sample = rows_at(store, manifest.segments, places, [*WHEREABOUTS, "id", "digest"])
+    sample = rows_at(store, segments_at(store, manifest.pages, places), places, [*WHEREABOUTS, "id", "digest"])
     lessons = [lesson for lesson in manifest.lessons if lesson.key == teacher.key]
     unseen = sample.filter(pc.invert(pc.is_in(sample["digest"], _digests(job, lessons))))
     draft, new = _teach(job, draft, teacher, unseen.drop_columns("place"))
@@ -48,7 +49,7 @@ def learn_lesson(job: Job, draft: Draft) -> tuple[Draft, tuple[NDArray[Any], NDA
     rows = positions.drop_null().to_numpy()
     features = np.concatenate([store.read_array(lesson.features) for lesson in lessons])[rows]
     taught = sample.filter(pc.is_valid(positions))
-    own = Selection.of(store, manifest.segments, names, taught["place"].to_numpy())()
+    own = gathered_rows(job, manifest.pages, names, taught["place"].to_numpy())
     if new or len(lessons) > 1 or len(set(rows)) < lessons[0].features.shape[0]:
         folder = job.folder("models")
         digests = store.write_table(f"{folder}/taught", taught.select(["digest"]))
@@ -65,7 +66,7 @@ def _teach(job: Job, draft: Draft, teacher: Described, rows: pa.Table) -> tuple[
     slices = [numbered(rows.slice(start, _SHARD)) for start in range(0, len(rows), _SHARD)]
     shards = (Shard(members, recipe, len(members)) for members in slices)
     lessons = []
-    for _, (segment, how) in describe_shards(job, "Teaching", shards, len(rows)) if slices else ():
+    for segment, how in describe_shards(job, "Teaching", shards, len(rows)) if slices else ():
         draft = draft if how == "resumed" else draft.counting(reread=segment.listed)
         if segment.indexed:
             lessons.append(Lesson(key=teacher.key, rows=segment.rows, features=segment.arrays[teacher.key]))

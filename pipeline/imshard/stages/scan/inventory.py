@@ -1,31 +1,39 @@
-"""Which sources a store has, and one listing of all that they hold now."""
+"""Which sources a store has, and a listing of all that they hold now."""
 
-import logging
-from itertools import count, filterfalse
+from itertools import compress, count, filterfalse
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imshard.config.checking import nearest
-from imshard.errors import SourceError, UsageError
+from imshard.errors import UsageError
+from imshard.execution.growing_lookups import Entries
 from imshard.execution.job import Job
 from imshard.sources.listing import LISTING, one_row_a_file
-from imshard.sources.roots import list_source
-from imshard.stages.scan.members import Opener
+from imshard.stages.scan.departures import below_closed
+from imshard.stages.scan.members import list_members, list_objects, standing, with_stamps
+from imshard.stages.scan.pieces import Columns, Facts, Listing
+from imshard.stages.scan.walking import Absent, Holders, Lister
 from imshard.store.locations import absolute
+from imshard.store.lookups import CONTAINERS, KINDS, PATHS, holder_keys
 from imshard.store.records import File, Manifest, Source, fingerprint
-from imshard.store.rows import has_status
+from imshard.store.sorted_tables import Sorted, read_between, without_pairs
 
-log = logging.getLogger(__name__)
+_MEMBERS = 1 << 62
+"""In a source's order, they follow its own files."""
 
 
 class Inventory(NamedTuple):
-    listing: pa.Table
-    """One row a file, in the order of the sources."""
-    columns: dict[str, File]
-    shadowed: bool
-    """Whether a container had members whose paths an earlier row took."""
+    listing: Listing
+    """In the order of the sources. A file may be in it twice."""
+    facts: Facts
+    columns: dict[str, tuple[File, ...]]
+    lapsed: pa.Table
+    """The lookup's entries for the stored containers that have changed or gone."""
+    any_standing: bool
+    absent: list[Source]
 
 
 def choose_sources(job: Job, stored: tuple[Source, ...]) -> tuple[Source, ...]:
@@ -57,48 +65,50 @@ def _take(sources: dict[str, Source], location: str, verb: str) -> Source:
     return sources.pop(absolute(location))
 
 
-def take_inventory(job: Job, sources: tuple[Source, ...], manifest: Manifest, stored: pa.Table) -> Inventory:
-    """List every source. A container that has not changed is not opened: its `stored` rows stand."""
+def take_inventory(job: Job, manifest: Manifest, stored: Entries, *, reopen: bool) -> Inventory:
+    """List the manifest's sources. Unless told to `reopen` them, containers that have not changed are left shut."""
+    sources = manifest.sources
     if job.base and job.base.config["objects"] != job.config.objects:
         raise UsageError("A store holds either whole pictures or their objects. Use another --store for the other.")
-    opener = Opener(job, manifest, stored, columns={})
-    with job.progress("Listing", None) as advance:
-        listings = [LISTING.empty_table()]
-        for source in sources:
-            listings.append(_list(job, source, opener))
-            advance(len(listings[-1]))
-    listing = one_row_a_file(pa.concat_tables(listings))
-    shadowed = 0
-    if opener.holds_others(listing).any():
-        parts = [
-            opener.expand(source, listing.filter(pc.equal(listing["source"], source.number))) for source in sources
-        ]
-        listing = one_row_a_file(pa.concat_tables(parts))
-        if shadowed := sum(map(len, parts)) - len(listing):
-            log.warning("%d rows repeat the path of an earlier row, and are left out.", shadowed)
-    closed = listing["path"].filter(has_status(listing, "unreadable", "corrupt")).to_pylist()
-    # Images that cannot be reached tonight stay in the store, and so must their columns.
-    prefixes = tuple(f"{path}/" for path in closed)
-    spared = {
-        name: file
-        for name, file in manifest.columns.items()
-        if f"{name.removesuffix('#objects')}/".startswith(prefixes)
-    }
-    return Inventory(listing, spared | opener.columns, shadowed > 0)
-
-
-def _list(job: Job, source: Source, opener: Opener) -> pa.Table:
-    if source.location == job.store.location:
+    if job.store.location in [source.location for source in sources]:
         raise UsageError(
-            f"The store cannot be the source itself. Give it a folder of its own, such as {source.location}/store."
+            f"The store cannot be the source itself. Give it a folder of its own, such as {job.store.location}/store."
         )
-    listed = list_source(source, store=job.store.location, retries=job.config.limits.retries)
-    if not listed.exists:
-        if source.location not in [known.location for known in opener.manifest.sources]:
-            raise SourceError(f"There is nothing at {source.location}. Check the path.")
-        log.warning(
-            "There is nothing at the source %s. If it has gone for good, pass --remove-source.", source.location
-        )
-    if listed.columns is not None:
-        opener.save_columns(source.location, listed.columns)
-    return listed.listing
+    known = without_pairs(read_between(job.store, stored.tables[CONTAINERS], KINDS[CONTAINERS].schema))
+    with job.progress("Listing", None) as advance:
+        lister = Lister(job, sources, manifest.columns, advance)
+        found = lister.walk()
+        holders = [LISTING.empty_table(), *(each.rows for _, each in found if isinstance(each, Holders))]
+        containers, shut = one_row_a_file(pa.concat_tables(holders)), [np.empty(0, np.int64)]
+        of_images = lister.facts.image is not None or (manifest.indexed > 0 and manifest.kind.has_pictures)
+        for at, source in enumerate(sources):
+            own = containers.filter(pc.equal(containers["source"], source.number))
+            own = with_stamps(source, own, job.config.limits.retries)
+            shut.append(standing(own, known[:0] if reopen else known))
+            is_shut = np.isin(holder_keys(own["path"]), shut[-1])
+            if is_shut.any():
+                lister.facts.present.add(source.number)
+            if job.config.objects:
+                inside = list_objects(lister, source, own.filter(~is_shut), stored.tables[PATHS])
+            else:
+                kept = own["path"].filter(is_shut).to_pylist()
+                found += (((at,), Columns(path, file)) for path in kept for file in manifest.columns.get(path, ()))
+                inside = list_members(lister, source, own.filter(~is_shut), of_images=of_images)
+            found += (((at, _MEMBERS), each) for each in inside)
+    ordered = [each for _, each in sorted(found, key=lambda pair: pair[0])]
+    listing = Listing.of([each for each in ordered if isinstance(each, Sorted)])
+    columns = _columns(job, manifest, [each for each in ordered if isinstance(each, Columns)], lister.facts)
+    absent = [each.source for each in ordered if isinstance(each, Absent)]
+    lapsed = known.filter(~np.isin(known["key"], np.concatenate(shut)))
+    return Inventory(listing, lister.facts, columns, lapsed, len(lapsed) < len(known), absent)
+
+
+def _columns(job: Job, manifest: Manifest, found: list[Columns], facts: Facts) -> dict[str, tuple[File, ...]]:
+    """Images that cannot be reached tonight stay in the store, and so must their columns."""
+    columns: dict[str, tuple[File, ...]] = {}
+    for name, file in found:
+        columns[name] = (*columns.get(name, ()), file)
+    names = pa.array([f"{name.removesuffix('#objects')}/" for name in manifest.columns], pa.string())
+    for name in compress(manifest.columns, below_closed(job.store, facts.closed, names)):
+        columns[name] = tuple(dict.fromkeys((*columns.get(name, ()), *manifest.columns[name])))
+    return columns

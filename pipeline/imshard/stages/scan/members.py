@@ -1,117 +1,132 @@
-"""Put each container's members in its place in a listing. One that has not changed is not opened again."""
+"""List the members of containers. One that has not changed is not opened again: its stored rows stand."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from imshard.config import Limits
 from imshard.errors import UsageError
-from imshard.execution.job import Job
+from imshard.execution.scratch import Scratch
+from imshard.execution.workers import in_order
+from imshard.extraction.preflight import Needs, preflight, take_part
 from imshard.sources.containers import container_class
-from imshard.sources.listing import LISTING, one_row_a_file, with_value
+from imshard.sources.listing import one_row_a_file, with_value
 from imshard.sources.named_files import list_files
 from imshard.sources.names import ARCHIVE
 from imshard.sources.roots import filter_members, list_container
+from imshard.stages.scan.pieces import Columns, Facts, PieceMaker, saved_columns
 from imshard.stages.scan.scenes import list_scenes
-from imshard.store.files import parquet_bytes
-from imshard.store.records import File, Manifest, Source, fingerprint
-from imshard.store.rows import SKIPPED, conform, container_numbers, has_status
+from imshard.stages.scan.walking import Lister
+from imshard.store.lookups import holder_keys, places_of_paths
+from imshard.store.records import File, Source, fingerprint
+from imshard.store.rows import has_status
+from imshard.store.sorted_tables import Keys, Sorted, keys_of
+
+_BYTES_A_TASK, _CONTAINERS_A_TASK = 1 << 26, 64
+_SHORT_BYTES = 1 << 26
+"""A lone container of no more than this is listed by the driver."""
 
 
-@dataclass(frozen=True)
-class Opener:
-    """`stored` holds the store's rows. The containers' own columns gather in `columns`."""
+class Container(NamedTuple):
+    path: str
+    stamp: int
+    size: int
+    vectors: Literal["named", "found", "never"]
+    columns: Sequence[File] | None
+    """The stored ones, or None if none are to be saved."""
 
-    job: Job
-    manifest: Manifest
-    stored: pa.Table
-    columns: dict[str, File]
 
-    def holds_others(self, listing: pa.Table) -> np.ndarray:
-        """Which rows stand for their members."""
-        return has_status(listing, ARCHIVE) | (pc.is_null(listing["status"]).to_numpy() & self.job.config.objects)
+def with_stamps(source: Source, containers: pa.Table, retries: int) -> pa.Table:
+    """Other filters pick other members, and a file beside it may label them: both count as changes to it."""
+    salt = int(fingerprint(source.include, source.exclude)[:15], 16) if source.include or source.exclude else 0
+    stamps = keys_of(containers, "stamp") ^ salt
+    paths = enumerate(containers["path"].to_pylist())
+    beside = {at: labels for at, path in paths if (labels := container_class(path).companion(path))}
+    stamps[list(beside)] ^= keys_of(list_files(beside.values(), retries=retries), "stamp")
+    return containers.set_column(containers.column_names.index("stamp"), "stamp", pa.array(stamps))
 
-    def expand(self, source: Source, listing: pa.Table) -> pa.Table:
-        """One source's listing, with members in the place of containers."""
-        holding = self.holds_others(listing)
-        if not holding.any():
-            return listing
-        plain = listing.filter(~holding)
-        stamps = self._stamps(source, listing.filter(holding))
-        kept, unchanged = self._unchanged(stamps)
-        changed = {path: stamp for path, stamp in stamps.items() if path not in unchanged}
-        if self.job.config.objects:
-            opened = self._objects(source, listing, changed)
-        else:
-            self.columns.update({path: file for path, file in self.manifest.columns.items() if path in unchanged})
-            opened = self._members(source, changed, among_images=plain["status"].null_count > 0)
-        return pa.concat_tables([plain, with_value(pa.concat_tables([kept, *opened]), "source", source.number)])
 
-    def save_columns(self, name: str, columns: pa.Table) -> None:
-        content, stored = parquet_bytes(columns), self.manifest.columns.get(name)
-        unsaved = File.of("", content)
-        if stored and stored.checksum == unsaved.checksum:
-            self.columns[name] = stored
-        elif not self.job.request.dry_run:
-            self.columns[name] = self.job.store.write(f"{self.job.folder('tables')}/columns.parquet", [content])
+def standing(containers: pa.Table, stored: pa.Table) -> Keys:
+    """The keys of the containers whose every stored row bears their stamp. `stored` is the lookup of containers."""
+    now = containers["stamp"].take(pc.index_in(stored["key"], pa.array(holder_keys(containers["path"]))))
+    return np.setdiff1d(stored["key"], stored["key"].filter(pc.not_equal(now, stored["stamp"]).fill_null(True)))
 
-    def _stamps(self, source: Source, containers: pa.Table) -> dict[str, int]:
-        """Other filters pick other members, and a file beside it may label them: both count as changes to it."""
-        salt = int(fingerprint(source.include, source.exclude)[:15], 16) if source.include or source.exclude else 0
-        pairs = zip(containers["path"].to_pylist(), containers["stamp"].to_pylist(), strict=True)
-        stamps = {path: stamp ^ salt for path, stamp in pairs}
-        beside = {path: labels for path in stamps if (labels := container_class(path).companion(path))}
-        labelling = list_files(beside.values(), retries=self.job.config.limits.retries)["stamp"].to_pylist()
-        return stamps | {path: stamps[path] ^ stamp for path, stamp in zip(beside, labelling, strict=True)}
 
-    def _unchanged(self, stamps: dict[str, int]) -> tuple[pa.Table, set[str]]:
-        """As a listing, the stored rows of the containers whose every row bears their stamp; and their names."""
-        if self.job.request.retry_failed or self.manifest.reopen:
-            return LISTING.empty_table(), set()
-        names = pa.array(list(stamps), pa.string())
-        which = container_numbers(self.stored, names)
-        inside = which >= 0
-        stale = self.stored["stamp"].to_numpy()[inside] != np.array(list(stamps.values()))[which[inside]]
-        whole = np.setdiff1d(which[inside], which[inside][stale])
-        rows = conform(self.stored.filter(np.isin(which, whole)), LISTING)
-        skipped = pa.array(has_status(rows, SKIPPED))
-        for name in ("status", "reason"):
-            rows = rows.set_column(LISTING.get_field_index(name), name, pc.if_else(skipped, rows[name], None))
-        return rows, set(names.take(whole).to_pylist())
+def list_members(lister: Lister, source: Source, changed: pa.Table, *, of_images: bool) -> Iterator[Sorted | Columns]:
+    job, found = lister.job, "never" if of_images else "found"
+    containers = [
+        Container(path, stamp, size, "named" if path == source.location else found, lister.stored_columns(path))  # type: ignore[arg-type]
+        for path, stamp, size in zip(*changed.select(["path", "stamp", "size"]).to_pydict().values(), strict=True)
+    ]
+    shared = (source, lister.sources, job.config.limits)
+    if len(containers) == 1 and containers[0].size <= _SHORT_BYTES:
+        yield from lister.taken(_open(lister.scratch(here=True), None, next(lister.tasks), containers, *shared))
+    elif containers:
+        scratch = job.scratch(lister.facts.files + sum(each.size for each in containers) // 64)
+        with preflight(job, {source.number: [each.path for each in containers]}, None) as needs:
+            calls = (
+                (scratch, needs, next(lister.tasks), each, *shared) for each in _groups(containers, job.workers.threads)
+            )
+            for result in in_order(job.workers.stream(_open, calls)):
+                yield from lister.taken(result)
 
-    def _members(self, source: Source, stamps: dict[str, int], *, among_images: bool) -> list[pa.Table]:
-        of_images = among_images or (self.manifest.indexed > 0 and self.manifest.kind.has_pictures)
-        found = "never" if of_images else "found"
-        calls: list[Any] = [
-            (path, stamp, "named" if path == source.location else found, self.job.config.limits)
-            for path, stamp in stamps.items()
-        ]
-        # One container is listed here: its rows are bound for the driver anyway, and need not cross a network.
-        results = [list_container(*calls[0])] if len(calls) == 1 else self.job.workers.map(list_container, calls)
-        for path, result in zip(stamps, results, strict=True):
-            if result.columns is not None:
-                self.save_columns(path, result.columns)
-        return [one_row_a_file(filter_members(source, result.listing)) for result in results]
 
-    def _objects(self, source: Source, listing: pa.Table, stamps: dict[str, int]) -> list[pa.Table]:
-        """One table holds the measures of all of a source's objects."""
-        if (archives := has_status(listing, ARCHIVE)).any():
-            archive = listing["path"][int(archives.argmax())]
-            raise UsageError(f"Objects are found in plain files only. Unpack or exclude {archive}.")
-        results = list_scenes(self.job, stamps) if stamps else []
-        measures = [each.columns for each in results if each.columns is not None and len(each.columns)]
-        name = f"{source.location}#objects"
-        if earlier := self.manifest.columns.get(name):
-            self.columns[name] = earlier
-        if measures:
-            table = pa.concat_tables(measures)
-            if earlier:
-                old = self.job.store.read_table(earlier)
-                outdated = pc.or_(
-                    pc.is_in(old["path"], table["path"]), pc.invert(pc.is_in(old["path"], self.stored["path"]))
-                )
-                table = pa.concat_tables([table, old.filter(pc.invert(outdated))])
-            self.save_columns(name, table)
-        return [each.listing for each in results]
+def _groups(containers: Sequence[Container], threads: int) -> Iterator[list[Container]]:
+    most, group = max(1, min(_CONTAINERS_A_TASK, len(containers) // (2 * threads))), list[Container]()
+    for container in containers:
+        if len(group) == most or (group and sum(each.size for each in group) + container.size > _BYTES_A_TASK):
+            yield group
+            group = []
+        group.append(container)
+    yield group
+
+
+def _open(
+    scratch: Scratch,
+    needs: Needs | None,
+    task: int,
+    containers: Sequence[Container],
+    source: Source,
+    sources: Sequence[Source],
+    limits: Limits,
+) -> tuple[list[Any], Facts]:
+    if needs:
+        take_part(needs)
+    maker, columns = PieceMaker(scratch, task, sources), []
+
+    def listings() -> Iterator[pa.Table]:
+        for path, stamp, _, vectors, stored in containers:
+            for part in list_container(path, stamp, vectors, limits):
+                if part.columns is not None and stored is not None:
+                    columns.append(saved_columns(scratch, path, part.columns, stored))
+                yield with_value(one_row_a_file(filter_members(source, part.listing)), "source", source.number)
+
+    return [*maker.pieces(listings()), *columns], maker.facts
+
+
+def list_objects(
+    lister: Lister, source: Source, changed: pa.Table, paths: Sequence[Sorted]
+) -> Iterator[Sorted | Columns]:
+    """One table holds the measures of all of a source's objects. `paths` is the stored lookup."""
+    job, name = lister.job, f"{source.location}#objects"
+    if (archives := has_status(changed, ARCHIVE)).any():
+        raise UsageError(
+            f"Objects are found in plain files only. Unpack or exclude {changed['path'][int(archives.argmax())]}."
+        )
+    stamps: Mapping[str, int] = dict(zip(changed["path"].to_pylist(), changed["stamp"].to_pylist(), strict=True))
+    results = list_scenes(job, stamps) if stamps else []
+    maker = PieceMaker(job.scratch(sum(len(each.listing) for each in results)), next(lister.tasks), lister.sources)
+    pieces = list(maker.pieces(with_value(each.listing, "source", source.number) for each in results))
+    yield from lister.taken((pieces, maker.facts))
+    measures, earlier = [each.columns for each in results if each.columns], lister.stored_columns(name)
+    if not measures or earlier is None:
+        yield from (Columns(name, file) for file in earlier or ())
+        return
+    table = pa.concat_tables(measures)
+    for old in map(job.store.read_table, earlier):
+        gone = places_of_paths(job.store, paths, old["path"]) < 0
+        table = pa.concat_tables([table, old.filter(~(gone | np.asarray(pc.is_in(old["path"], table["path"]))))])
+    yield saved_columns(job.scratch(0), name, table, earlier)

@@ -7,26 +7,26 @@ import pyarrow as pa
 
 from imshard.config import Limits
 from imshard.execution.blame import map_sandboxed
-from imshard.execution.job import Job
+from imshard.execution.job import Job, joined
 from imshard.execution.sandbox import Beat, SandboxLost
 from imshard.sources.containers import container_class
-from imshard.sources.containers.base import Members
 from imshard.sources.listing import with_value
 from imshard.sources.roots import failed_container, list_container
+from imshard.sources.stretches import Listed
 from imshard.store.rows import TRANSIENT, has_status
 
 _SCENES_A_TASK = 64
 
 
-def list_scenes(job: Job, stamps: Mapping[str, int]) -> list[Members]:
+def list_scenes(job: Job, stamps: Mapping[str, int]) -> list[Listed]:
     scenes = list(stamps.items())
     step = max(1, min(_SCENES_A_TASK, len(scenes) // (2 * job.workers.threads)))
     groups = [scenes[start : start + step] for start in range(0, len(scenes), step)]
     calls = ((job.workers.run, group, job.config.limits) for group in groups)
-    return job.map("Finding objects", list(map(len, groups)), _segment, calls)
+    return joined(job.map("Finding objects", list(map(len, groups)), _segment, calls))
 
 
-def _segment(run: str, scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Members]:
+def _segment(run: str, scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Listed]:
     listed = map_sandboxed(run, limits.stall_seconds, f"{__name__}:list_objects", len(scenes), scenes, limits)
     return [
         _remembered(path, stamp, failed_container(path, each.blaming()) if isinstance(each, SandboxLost) else each)
@@ -34,16 +34,16 @@ def _segment(run: str, scenes: Sequence[tuple[str, int]], limits: Limits) -> lis
     ]
 
 
-def list_objects(beat: Beat, positions: list[int], scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Members]:
+def list_objects(beat: Beat, positions: list[int], scenes: Sequence[tuple[str, int]], limits: Limits) -> list[Listed]:
     container_class(scenes[0][0])  # Loaded before the clock starts.
-    listed = []
+    listed: list[Listed] = []
     for position in positions:
         beat(in_hand := range(position, position + 1), reading=True)
-        listed.append(list_container(*scenes[position], "never", limits, opened=partial(beat, in_hand)))
+        listed += list_container(*scenes[position], "never", limits, opened=partial(beat, in_hand))
     return listed
 
 
-def _remembered(path: str, stamp: int, members: Members) -> Members:
+def _remembered(path: str, stamp: int, members: Listed) -> Listed:
     """A scene with no objects, or a bad one, bears its stamp like any other, so that it is not decoded every night."""
     if has_status(members.listing, *TRANSIENT).any():
         return members
