@@ -47,7 +47,9 @@ BENCHMARKS = {
     "identities": "identities --eyes {}/eyes --faces {}/faces-orl",
     "text": "text --glyphs {}/typed-glyphs --receipts {}/receipts --fonts {}/fonts",
     "views": "views {}/store-100k {}/20k",
-    "workers": "cluster workers {}/20k",
+    "workers": "cluster {}/20k",
+    "scale": "scale {}/20k",
+    "huge-listing": "huge_listing",
     "sweep": "sweep {}",
 }
 

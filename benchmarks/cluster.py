@@ -1,14 +1,8 @@
-"""How a run grows with workers and with images.
-
-python -m benchmarks.cluster workers PHOTOS     extraction with two workers against one
-python -m benchmarks.cluster costs              what a shard and an image cost the driver and the store
-"""
+"""Extraction with two workers against one."""
 
 import argparse
-import resource
 import struct
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,11 +28,11 @@ def separate_workers(count: int) -> Iterator["Client"]:
         yield Client(cluster)
 
 
-def draw_figures(path: Path, count: int) -> Path:
+def draw_figures(path: Path, count: int, seed: int = 0) -> Path:
     """An IDX file of distinct grey figures, each one of 64 smooth shapes blended with a shape of its own."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng([seed, 1])
     bumps = np.exp(-0.5 * ((np.arange(SIDE)[:, None] - np.linspace(4, SIDE - 5, 7)) / 2) ** 2).astype(np.float32)
-    kinds = random.standard_normal((64, 7, 7), np.float32)
+    kinds = np.random.default_rng(0).standard_normal((64, 7, 7), np.float32)
     with path.open("wb") as file:
         file.write(struct.pack(">4I", 0x803, count, SIDE, SIDE))
         for start in range(0, count, 1 << 14):
@@ -72,58 +66,12 @@ def compare_workers(folder: Path, photos: Path, profile: str) -> None:
     print_table(rows)
 
 
-def unit_costs(folder: Path, count: int, workers: int, profile: str) -> None:
-    """Slopes between runs that differ only in their number of shards, or only in their number of images."""
-
-    def cpu_seconds() -> np.ndarray:
-        """Of the drivers that have ended, and of the scheduler's thread."""
-        return np.array(
-            [sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), client.run_on_scheduler(time.thread_time)]
-        )
-
-    def measure(images: int, shard_size: int) -> np.ndarray:
-        name = f"{images}-{shard_size}"
-        source, store = draw_figures(folder / f"{name}-idx3-ubyte", images), folder / name
-        before = cpu_seconds()
-        run = index(source, store, "--profile", profile, "--set", f"shard_size={shard_size}", "--scheduler", address)
-        driver, scheduler = cpu_seconds() - before
-        sizes = [file.stat().st_size for file in store.rglob("*") if file.is_file()]
-        shards = len(list(store.glob("segments/*/done.json")))
-        return np.array([images, shards, 1e3 * driver, 1e3 * scheduler, 1e6 * run.own_mb, len(sizes), sum(sizes)])
-
-    with separate_workers(workers) as client:
-        address = client.scheduler.address
-        base, finer, larger = (
-            measure(count // 4, 1024),
-            measure(count // 4, max(1, count // 1200)),
-            measure(count, 1024),
-        )
-    steps = np.array([finer - base, larger - base])
-    names = ("driver CPU, ms", "scheduler CPU, ms", "driver memory, bytes", "files", "store, bytes")
-    slopes = np.linalg.solve(steps[:, :2], steps[:, 2:]).tolist()
-    print_table(
-        [
-            {"each": unit} | dict(zip(names, row, strict=True))
-            for unit, row in zip(("image", "shard"), slopes, strict=True)
-        ]
-    )
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    commands = parser.add_subparsers(required=True)
-    two = commands.add_parser("workers")
-    two.add_argument("photos", type=Path)
-    two.add_argument("--profile", default="fast")
-    two.set_defaults(work=compare_workers)
-    costs = commands.add_parser("costs")
-    costs.add_argument("--count", type=int, default=100_000)
-    costs.add_argument("--workers", type=int, default=2)
-    costs.add_argument("--profile", default="glyphs")
-    costs.set_defaults(work=unit_costs)
-    options = vars(parser.parse_args())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--profile", default="fast")
     with tempfile.TemporaryDirectory() as folder:
-        options.pop("work")(Path(folder), **options)
+        compare_workers(Path(folder), **vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ class Finished:
         return [json.loads(line) for line in self.output.splitlines()]
 
 
-def run(*command: object, env: Mapping[str, str] | None = None) -> Finished:
+def run(
+    *command: object, env: Mapping[str, str] | None = None, sample: Callable[[psutil.Process], None] = lambda _: None
+) -> Finished:
     """Run a command to its end, sampling its memory ten times a second."""
     own = child = total = 0.0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
@@ -40,6 +42,7 @@ def run(*command: object, env: Mapping[str, str] | None = None) -> Finished:
         while process.poll() is None:
             if ticks % 10 == 0:
                 with suppress(psutil.Error):
+                    sample(watched)
                     sizes = [each.memory_info().rss / 1e6 for each in [watched, *watched.children(recursive=True)]]
                     own, child, total = max(own, sizes[0]), max([child, *sizes[1:]]), max(total, sum(sizes))
             ticks += 1

@@ -26,7 +26,7 @@ from imshard.stages.project import project
 from imshard.stages.publish import Overtaken, publish
 from imshard.stages.scan import scan
 from imshard.store.files import Store
-from imshard.store.leases import hold_lease
+from imshard.store.leases import hold_lease, leaving_no_folder
 from imshard.store.locations import Location
 from imshard.store.records import Snapshot, Summary
 from imshard.store.snapshots import latest_snapshot, require_snapshot
@@ -142,7 +142,7 @@ def _as_built(asked: Config, base: Snapshot, *excepted: str) -> Config:
 def _run(stages: Sequence[Stage], job: Job, wrap: Callable[[Stage], Stage] | None = None) -> Draft:
     """Run the stages under a lease, and again on the new snapshot if another run publishes first."""
     attempts = iter(range(1, _ATTEMPTS))
-    with job.workers, hold_lease(job.store, job.generation), job.clearing_scratch():
+    with leaving_no_folder(job.store), job.workers, hold_lease(job.store, job.generation), job.clearing_scratch():
         while True:
             try:
                 return _run_stages(stages, job, wrap)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
@@ -229,7 +230,10 @@ def test_a_refit_and_gc_erase_a_deleted_image(photos, store):
     def traces():
         found = 0
         for file in filter(Path.is_file, store.rglob("*")):
-            cells = pq.read_table(file).to_pydict().values() if file.suffix == ".parquet" else [[file.read_bytes()]]
+            read = {".parquet": pq.read_table, ".arrows": lambda file: pa.ipc.open_stream(file).read_all()}.get(
+                file.suffix
+            )
+            cells = read(file).to_pydict().values() if read else [[file.read_bytes()]]
             values = [each for cell in cells for each in cell]
             found += path in values or any(mark in each for each in values if type(each) is bytes for mark in marks)
         return found

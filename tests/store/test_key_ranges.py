@@ -47,15 +47,15 @@ def test_every_key_comes_once(names, page, most):
         assert listed(keys, "p/", most)[0] == sorted(keys)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        lambda n: f"in/IMG_{n:07d}.jpg",
-        lambda n: f"in/{n // 700:04d}/{n}.jpg",
-        lambda n: f"in/{hashlib.md5(str(n).encode()).hexdigest()}.jpg",
-        lambda n: f"in/{2015 + n % 10}/{n % 12 + 1:02d}/{n % 28 + 1:02d}/photo-{n}.jpg",
-    ],
-)
+NAMES = [
+    lambda n: f"in/IMG_{n:07d}.jpg",
+    lambda n: f"in/{n // 700:04d}/{n}.jpg",
+    lambda n: f"in/{hashlib.md5(str(n).encode()).hexdigest()}.jpg",
+    lambda n: f"in/{2015 + n % 10}/{n % 12 + 1:02d}/{n % 28 + 1:02d}/photo-{n}.jpg",
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_usual_names_are_listed_in_far_fewer_rounds_than_pages(name):
     keys = sorted(map(name, range(300_000)))
     found, requests, rounds = listed(keys, "in/")
@@ -80,3 +80,20 @@ def test_a_real_server_starts_each_range_where_it_is_asked_to(place, monkeypatch
     for module in (key_ranges, buckets):
         monkeypatch.setattr(module, "PAGE", 2)
     assert sorted(name for name, _ in buckets.list_objects(place / "in")) == names
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_long_listing_is_soon_shared_among_many_workers(name):
+    keys, waves, wave, found = sorted(map(name, range(400_000))), 0, [key_ranges.EVERY_KEY], 0
+
+    def pages_after(key):
+        for start in range(bisect(keys, key), len(keys) + 1, key_ranges.PAGE):
+            yield [{"path": each} for each in keys[start : start + key_ranges.PAGE]]
+
+    with mock.patch.object(key_ranges, "PAGE", 100):
+        while wave:
+            shares, wave, waves = wave, [], waves + 1
+            found += sum(
+                len(page) for each in shares for page in key_ranges.list_by_ranges(pages_after, "in/", each, 6500, wave)
+            )
+    assert found == len(keys) and waves <= 8

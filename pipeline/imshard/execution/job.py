@@ -24,7 +24,7 @@ from imshard.store.pages import pages_holding, read_page, segments_of, write_pag
 from imshard.store.records import Lookup, Manifest, Page, Segment, Snapshot, Summary, paged
 from imshard.store.rows import places_within, split_places
 from imshard.store.snapshots import read_manifest
-from imshard.store.sorted_tables import Sorted, key_ranges, keys_of, narrowed, read_between, row_count
+from imshard.store.sorted_tables import Held, Sorted, key_ranges, keys_of, narrowed, read_between, row_count
 
 Result = TypeVar("Result")
 Tabulate = Callable[[NDArray[np.float32]], pa.Table]
@@ -199,7 +199,7 @@ class Job:
         groups = [[each] for each in tables]
         while len(groups) > FAN_IN:
             groups = [joined(groups[start : start + FAN_IN]) for start in range(0, len(groups), FAN_IN)]
-            cuts = [(at, *cut) for at, each in enumerate(groups) for cut in key_ranges(each, max(t.rows for t in each))]
+            cuts = [(at, *cut) for at, each in enumerate(groups) for cut in key_ranges(each, _rows_to_merge(each))]
             calls = ((low, high, narrowed(groups[at], low, high)) for at, low, high in cuts)
             results = zip(cuts, list(self.step(_merge, calls, row_count(tables))), strict=True)
             groups = [joined(each for _, each in group) for _, group in groupby(results, lambda pair: pair[0][0])]
@@ -256,6 +256,11 @@ class Job:
     ) -> Draft:
         """Give the table `name` to each segment that lacks it, made of its `inputs` by what `load` gives."""
         return self.update(label, draft, lacking(draft.manifest, name), _tabulate, name, inputs, load)[0]
+
+
+def _rows_to_merge(tables: Sequence[Sorted]) -> int:
+    size = sum(each.table.nbytes if isinstance(each, Held) else each.file.size for each in tables)
+    return max(1, min(TASK_ROWS, TASK_ROWS * _ROW_BYTES * row_count(tables) // size))
 
 
 def _merge(scratch: Scratch, low: int, high: int, tables: Sequence[Sorted]) -> list[Sorted]:

@@ -20,6 +20,7 @@ from multiprocessing import Pipe
 from typing import Any, Protocol
 
 from imshard.errors import ImageError, RunError
+from imshard.system.allocator import LARGEST_KEPT, MOST_KEPT
 
 
 class Beat(Protocol):
@@ -37,8 +38,8 @@ _MEMORY = "/dev/shm"
 SANDBOX_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"),
     # Otherwise glibc hands each picture's buffers back to the kernel, and pays for their pages again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(LARGEST_KEPT),
+    "MALLOC_TRIM_THRESHOLD_": str(MOST_KEPT),
     "MALLOC_ARENA_MAX": "2",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }

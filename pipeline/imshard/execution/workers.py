@@ -19,6 +19,7 @@ from imshard import __version__, execution
 from imshard.config.settings import ClusterAccess
 from imshard.errors import ImshardError, RunError
 from imshard.execution.sandbox import call_sandboxed, close_sandboxes
+from imshard.system.allocator import keep_freed_memory
 from imshard.system.dask_waits import RECOUNT_SECONDS, await_workers, explained, gather, patient_for
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Workers:
 
         def submit(count: int) -> None:
             for position, arguments in islice(waiting, max(0, count)):
-                task, client = partial(_guarded, function, arguments), self.client
+                task, client = partial(_on_worker if self.remote else _guarded, function, arguments), self.client
                 self._await_warming()
                 future = client.submit(task, key=_key(function), priority=-position)
                 running[future] = position
@@ -216,6 +217,11 @@ def _taken(future: "Future") -> Any:
     if isinstance(result, ImshardError):
         raise result
     return result
+
+
+def _on_worker(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result | ImshardError:
+    keep_freed_memory()
+    return _guarded(function, arguments)
 
 
 def _guarded(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result | ImshardError:

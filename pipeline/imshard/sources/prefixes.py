@@ -10,18 +10,18 @@ from imshard.sources.listing import ListingBuilder
 from imshard.sources.named_files import remote_stamp
 from imshard.sources.names import judge_name, judge_path
 from imshard.sources.stretches import Context, Listed, Stretch
-from imshard.store.key_ranges import EVERY_KEY, KeyRange
+from imshard.store.key_ranges import EVERY_KEY, Share
 from imshard.store.rows import SKIPPED
 
 
 @dataclass(frozen=True)
 class Prefix(Stretch):
     url: str
-    keys: KeyRange = EVERY_KEY
+    keys: Share = EVERY_KEY
 
     def walk(self, context: Context) -> Iterator[Listed | Stretch]:
         """Raises OSError."""
-        listing, rest, own = ListingBuilder(), list[KeyRange](), f"{context.store}/"
+        listing, rest, own = ListingBuilder(), list[Share](), f"{context.store}/"
         found = self.keys != EVERY_KEY
         for page in imshard.store.buckets.list_pages(
             self.url, context.retries, self.keys, stretches.STRETCH_ROWS, rest
@@ -45,7 +45,7 @@ class Prefix(Stretch):
                 yield Listed(listing.table().sort_by("path"))
                 listing, found = ListingBuilder(), True
         yield Listed(listing.table().sort_by("path"), exists=found or bool(len(listing) or rest))
-        yield from (Prefix(self.url, keys) for keys in sorted(rest))
+        yield from (Prefix(self.url, keys) for keys in rest)
 
 
 @lru_cache(maxsize=1024)

@@ -14,18 +14,19 @@ from imshard.store.pages import pages_holding, read_page, segments_of
 from imshard.store.parts import CLUSTERS
 from imshard.store.records import Segment, paged
 
-SMALL_SEGMENTS = 24
-"""So many segments under a quarter of the shard size may gather before they are merged."""
+SMALL_SEGMENTS, _SMALL_SHARE = 24, 0.05
+"""So many segments under a quarter of the shard size, or that share of all, may gather before they are merged."""
 DEAD_SHARE = 0.25
 
 
-def compact(job: Job, draft: Draft, *, tolerated: int = SMALL_SEGMENTS) -> Draft:
+def compact(job: Job, draft: Draft, *, thorough: bool = False) -> Draft:
     """Merged segments keep what extraction made. Later stages see them as new, and derive the rest."""
+    tolerated = max(SMALL_SEGMENTS, _SMALL_SHARE * sum(page.segments for page in draft.manifest.pages))
     # This run's segments and older ones are merged apart, so that later stages can still tell which images are new.
-    return _compact(job, _compact(job, draft, tolerated, fresh=False), tolerated, fresh=True)
+    return _compact(job, _compact(job, draft, 1 if thorough else tolerated, fresh=False), 1, fresh=True)
 
 
-def _compact(job: Job, draft: Draft, tolerated: int, *, fresh: bool) -> Draft:
+def _compact(job: Job, draft: Draft, tolerated: float, *, fresh: bool) -> Draft:
     manifest, size = draft.manifest, job.config.shard_size
     share = 0 if job.request.refit else DEAD_SHARE  # A refit that was asked for leaves no trace of a deleted image.
     pages = [page for page in manifest.pages if 4 * page.smallest < size or page.emptiest > share]

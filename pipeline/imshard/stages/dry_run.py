@@ -17,6 +17,7 @@ from imshard.stages.project import refit_reason
 from imshard.stages.scan import survey
 from imshard.stages.scan.refusals import Losses
 from imshard.store.files import parquet_table
+from imshard.store.leases import leaving_no_folder
 from imshard.store.pages import segments_of
 from imshard.store.records import Summary
 from imshard.store.rows import WHEREABOUTS, numbered, read_rows
@@ -36,7 +37,7 @@ class Estimate(Summary):
 
 
 def estimate(job: Job) -> Estimate:
-    with job.workers, job.clearing_scratch():
+    with leaving_no_folder(job.store), job.workers, job.clearing_scratch():
         return _estimate(job, *survey(job, job.first_draft()))
 
 

@@ -19,7 +19,7 @@ from obstore.store import from_url
 
 from imshard import store
 from imshard.store.backends import Chunks, Entry
-from imshard.store.key_ranges import EVERY_KEY, PAGE, KeyRange, list_by_ranges
+from imshard.store.key_ranges import EVERY_KEY, PAGE, Share, list_by_ranges
 
 RETRIES = 8
 _RETRY_SECONDS = 60
@@ -99,10 +99,8 @@ def list_objects(url: str) -> Iterator[tuple[str, Any]]:
     return chain.from_iterable(list_pages(url, RETRIES, EVERY_KEY, math.inf, []))
 
 
-def list_pages(
-    url: str, retries: int, keys: KeyRange, most: float, rest: list[KeyRange]
-) -> Iterator[list[tuple[str, Any]]]:
-    """The same for a range of keys, as `list_by_ranges` goes about it."""
+def list_pages(url: str, retries: int, keys: Share, most: float, rest: list[Share]) -> Iterator[list[tuple[str, Any]]]:
+    """The same for some ranges of keys, as `list_by_ranges` goes about it."""
     bucket, key = connect(url, retries)
     prefix, is_s3 = f"{key}/" if key else "", url.startswith("s3")
 

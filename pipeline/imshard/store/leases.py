@@ -43,7 +43,6 @@ def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "r
             except OSError as error:
                 log.warning("Could not renew this run's lease: %s", error)
 
-    is_new = not os.path.exists(to_native(store.location))
     renewer = threading.Thread(target=renew, name="imshard-lease", daemon=True)
     renewer.start()
     try:
@@ -56,7 +55,16 @@ def hold_lease(store: Store, generation: int, purpose: Literal["run", "gc"] = "r
         renewer.join(timeout=2)
         with suppress(OSError):  # It expires by itself.
             store.objects.delete(name)
-        if is_new and isinstance(store.objects, LocalObjects):  # A first run that was refused leaves no folder.
+
+
+@contextmanager
+def leaving_no_folder(store: Store) -> Iterator[None]:
+    """A first run that is refused, or is a dry one, leaves nothing behind."""
+    is_new = not os.path.exists(to_native(store.location))
+    try:
+        yield
+    finally:
+        if is_new and isinstance(store.objects, LocalObjects):
             store.objects.remove_if_empty("runs")
 
 

@@ -26,7 +26,7 @@ def extract(job: Job, draft: Draft) -> Draft:
         draft = apply_patch(job, draft, [draft.patch])
     draft = complete(job, draft.replace(plan=(), patch=()))
     if job.request.action == "maintenance":
-        draft = compact(job, draft, tolerated=1)
+        draft = compact(job, draft, thorough=True)
     elif has_changes or job.request.refit:
         draft = compact(job, draft)
     if job.request.refit:  # A refit that was asked for leaves no trace of a deleted image.

@@ -28,7 +28,7 @@ COUNT = 10
 """Neighbours of each image."""
 ANSWERS = {"neighbours": np.int64, "similarity": np.float32, "contents": np.int64, "misfits": np.float16}
 """The columns of an answer, each with COUNT entries, by the place that asked. The last two are for finding copies."""
-_ROWS_A_TASK, _QUESTIONS_A_TASK, _ROWS_AT_ONCE = 1 << 15, 1 << 16, 4096
+_ROWS_A_TASK, _QUESTIONS_A_TASK, _ROWS_AT_ONCE = 1 << 14, 1 << 16, 4096
 _ROW_BYTES = 512
 
 
@@ -148,12 +148,15 @@ class _Clerk:
 
     def answer(self, questions: pa.Table, *, leading: NDArray[np.bool_]) -> None:
         """For the `leading` questions, this partition decides which others of its tier are asked too."""
-        rows, places, similarity = self._nearest(questions)
-        useful = np.flatnonzero(similarity[:, 0] > keys_of(questions, "bound"))
+        bounds = questions["bound"].to_numpy()[:, None]
+        rows, places, similarity = self._nearest(questions, bounds)
+        useful = np.flatnonzero(np.isfinite(similarity[:, 0]))
         columns: dict[str, Any] = {"neighbours": places[useful], "similarity": similarity[useful]}
         if self._sketches is not None and self._contents is not None:
             own, others = as_rows(questions["sketch"], np.uint8)[useful], self._sketches[rows[useful]]
-            misfits = duplicates.suspects.misfits(similarity[useful], own, others).astype(np.float16)
+            misfits = duplicates.suspects.misfits(np.maximum(similarity, bounds)[useful], own, others).astype(
+                np.float16
+            )
             columns |= {"contents": self._contents[rows[useful]], "misfits": misfits.reshape(len(useful), 3 * COUNT)}
         answers = {"key": keys_of(questions, "place")[useful]} | {
             name: as_column(each) for name, each in columns.items()
@@ -188,17 +191,14 @@ class _Clerk:
         )
         return _Answered(answers, questions, self._counts)
 
-    def _nearest(self, questions: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float32]]:
+    def _nearest(self, questions: pa.Table, bounds: NDArray[np.float32]) -> tuple[NDArray[Any], ...]:
         """Rows, places and cosines, all (questions, COUNT) and without the asker. Padding has a cosine of -inf."""
-        found, cosines = self._index.search_rows(
-            widen(as_rows(questions["vector"], np.float16)), COUNT + 1, allowed=self._allowed
-        )
-        rows, similarity = (
-            np.zeros((len(found), COUNT + 1), np.int64),
-            np.full((len(found), COUNT + 1), -np.inf, np.float32),
-        )
+        queries, shape = widen(as_rows(questions["vector"], np.float16)), (len(questions), COUNT + 1)
+        found, cosines = self._index.search_rows(queries, COUNT + 1, allowed=self._allowed)
+        rows, similarity = np.zeros(shape, np.int64), np.full(shape, -np.inf, np.float32)
         rows[:, : found.shape[1]], similarity[:, : found.shape[1]] = found, cosines
+        rows[similarity <= bounds] = 0  # So that nothing more is read of them.
         places = self._index.ids[rows]
-        similarity[places == keys_of(questions, "place")[:, None]] = -np.inf
+        similarity[(similarity <= bounds) | (places == keys_of(questions, "place")[:, None])] = -np.inf
         order = np.arange(len(rows))[:, None], np.argsort(-similarity, axis=1, kind="stable")[:, :COUNT]
         return rows[order], np.where(np.isfinite(similarity[order]), places[order], -1), similarity[order]

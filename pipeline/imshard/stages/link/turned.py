@@ -33,9 +33,9 @@ def turned_suspects(job: Job, draft: Draft) -> tuple[Draft, list[Sorted]]:
     stretches = rewritten(draft.base.pages if stored else (), pages)
     if not (entries := joined(job.step(_entries, zip(stretches), sum(each.rows for each in stretches)))):
         return draft, []
-    earlier, lookup = stored.tables if stored else [], grown(job, SHADINGS, stored or Lookup(), entries)
-    new = [each for each in lookup.tables if each not in earlier]
-    found = joined(job.by_ranges(_neighbouring, [new], [each for each in lookup.tables if each in earlier]))
+    lookup = grown(job, SHADINGS, stored or Lookup(), entries)
+    new, earlier = (entries, stored.tables) if stored else (lookup.tables, [])
+    found = joined(job.by_ranges(_neighbouring, [new], earlier))
     return draft.with_lookups(**{SHADINGS: lookup}), joined(job.by_ranges(_as_contents, [found], pages))
 
 

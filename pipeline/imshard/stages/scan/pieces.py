@@ -162,7 +162,7 @@ class Listing(NamedTuple):
 
     def between(self, low: int, high: int) -> "Listing":
         firsts, starts = self.positions
-        part = slice(max(0, bisect(starts, low) - 1), bisect(starts, high))
+        part = slice(max(0, bisect(starts, low) - 1), max(1, bisect(starts, high)))
         return Listing(self.pieces[part], Positions(firsts[part], starts[part]))
 
     def rows_at(self, store: Store, positions: Keys) -> pa.Table:
