@@ -124,12 +124,6 @@ def main() -> None:
         runs = {"first": watch("benchmarks.huge_listing", "--store", store)}
         night.value = 1
         runs["a night"] = watch("benchmarks.huge_listing", "--store", store, "--only-scan")
-    print(
-        [
-            (e.summary["stages"], e.recording.work(), e.recording.clocks[-1], len(e.recording.tasks))
-            for e in runs.values()
-        ]
-    )  # DBG
     print_table(
         [
             {"run": name, "stored rows": each.summary["listed"], "to read": each.summary["planned"]}

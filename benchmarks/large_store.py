@@ -1,4 +1,4 @@
-"""Index a Parquet list of vectors, such as `make_vectors list` writes, query the store cold and warm, and export it."""
+"""Index a Parquet list of vectors, such as `make_vectors list` writes, and query the store cold and warm."""
 
 import argparse
 import sys
@@ -13,6 +13,39 @@ import imshard as library
 from benchmarks.measure import imshard, print_table, run, timed
 from benchmarks.served_folder import as_bucket
 
+_RECALL_QUERIES = 320
+
+
+def search_figures(store: Path, queries: np.ndarray) -> None:
+    """Recall against exact search, and the time and traffic of one search. It takes over a thousand queries."""
+    collection = library.open(store)
+    found, true = (
+        collection.search(list(queries[:_RECALL_QUERIES]), exact=each, rerank=False)["similarity"]
+        .to_numpy()
+        .reshape(-1, 10)
+        for each in (False, True)
+    )
+    collection.search(list(queries[:1000]))
+    warm = median(timed(lambda query=query: collection.search(query))[0] for query in queries[1000:])
+    search = "import sys, imshard; imshard.open(sys.argv[1]).search(" + f"{queries[-1].tolist()})"
+    cold = median(run(sys.executable, "-c", search, store).seconds for _ in range(3))
+    with as_bucket(store.parent) as (environment, sent), tempfile.TemporaryDirectory() as cache:
+        remote = run(
+            sys.executable, "-c", search, f"s3://bucket/{store.name}", env=environment | {"XDG_CACHE_HOME": cache}
+        )
+    index = sum(file.size for tier in collection._state.manifest.tiers for file in tier.files())
+    figures = {
+        "recall@10": float((found >= true[:, -1:] - 1e-6).mean()),
+        "warm query, ms": 1000 * warm,
+        "cold search, s": cold,
+    }
+    figures |= {
+        "first from S3 on loopback, s": remote.seconds,
+        "index, MB": index / 1e6,
+        "all fetched, MB": sent.total() / 1e6,
+    }
+    print_table([figures | {"% of the index": 100 * sent.total() / index}])
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -26,35 +59,11 @@ def main() -> None:
         settings = [word for assignment in arguments.set for word in ("--set", assignment)]
         built = imshard("index", arguments.vectors, "--store", store, "--no-prefect", *settings)
         (summary,) = built.records()
-        print_table([{"seconds in": "first run"} | summary["stages"]])
+        figures = {"vectors": summary["indexed"], "MB, all processes": built.total_mb, "seconds": built.seconds}
+        print_table([figures | summary["stages"]])
         file = pq.ParquetFile(arguments.vectors)
-        last = next(file.iter_batches(2000, [file.num_row_groups - 1], ["vector"]))["vector"]
-        queries = np.asarray(last.flatten()).reshape(len(last), -1)
-        collection = library.open(store)
-        path = collection.search(queries[0], k=1)["path"][0].as_py()
-        cold = median(imshard("search", path, "--store", store).seconds for _ in range(3))
-        collection.search(list(queries[:1000]))
-        warm = median(timed(lambda query=query: collection.search(query))[0] for query in queries[-500:])
-        figures = {"vectors": summary["indexed"], "seconds": built.seconds, "MB, all processes": built.total_mb}
-        print_table(
-            [figures | {"cold search, s": cold, "warm query, ms": 1000 * warm, "recall": collection.status()["recall"]}]
-        )
-        readers = {
-            "export --vectors": ["export", Path(scratch, "all.parquet"), "--vectors"],
-            "export --where": ["export", Path(scratch, "some.csv"), "--where", "cluster = 3"],
-            "search --where": ["search", path, "--where", "cluster = 3"],
-        }
-        done = {name: imshard(*words, "--store", store) for name, words in readers.items()}
-        print_table([{"command": name, "seconds": each.seconds, "MB": each.own_mb} for name, each in done.items()])
-        with as_bucket(store.parent) as (environment, sent):
-            search = f"import imshard; imshard.open('s3://bucket/{store.name}').search({queries[-1].tolist()})"
-            seconds = run(
-                sys.executable, "-c", search, env=environment | {"XDG_CACHE_HOME": f"{scratch}/cache"}
-            ).seconds
-        index = sum(file.stat().st_size for file in store.glob("indexes/**/*") if file.is_file())
-        fetched = sum(size for key, size in sent.items() if "/indexes/" in key)
-        shares = {"index, MB": index / 1e6, "of that, fetched": fetched / index, "all fetched, MB": sent.total() / 1e6}
-        print_table([{"first search from S3 on loopback, s": seconds} | shares])
+        last = next(file.iter_batches(1500, [file.num_row_groups - 1], ["vector"]))["vector"]
+        search_figures(store, np.asarray(last.flatten()).reshape(len(last), -1))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 A wave lasts from a task's submission to an empty cluster until the cluster is empty again. Between waves the driver
 works alone, and that time counts in full. A wave's tasks go in their recorded order to the first free worker, after
-those that they depend on. It also lasts at least as long as the driver, or the scheduler, computed during it.
+those that they depend on. It also lasts at least as long as the driver computed during it.
 """
 
 import heapq
@@ -47,12 +47,17 @@ class Recording(NamedTuple):
             busy_until = max(busy_until, task.ended)
         yield wave
 
-    def replay(self, workers: int, slowed: Mapping[str, float]) -> Counter[str]:
-        """Seconds, by the commonest kind of task in each wave. Tasks of some kinds take so many times as long."""
+    def replay(self, workers: int, slowed: Mapping[str, float], *, scheduler: bool = False) -> Counter[str]:
+        """Seconds, by the commonest kind of task in each wave. Tasks of some kinds take so many times as long.
+
+        With `scheduler`, its time bounds each wave too, although much of that passes whether or not there are tasks.
+        """
         seconds = Counter({"driver alone": self.stop - self.start})
         for wave in self.waves():
             span = wave[0].submitted, max(task.ended for task in wave)
-            computed = [np.ptp(np.interp(span, self.clocks[:, 0], self.clocks[:, at])) for at in (1, 2)]
+            computed = [
+                np.ptp(np.interp(span, self.clocks[:, 0], self.clocks[:, at])) for at in (1, 2)[: 1 + scheduler]
+            ]
             seconds["driver alone"] -= span[1] - span[0]
             kind = Counter(task.kind for task in wave).most_common(1)[0][0]
             seconds[kind] += max(_makespan(wave, workers, slowed), *computed)

@@ -10,17 +10,21 @@ import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
+from urllib.request import urlopen
 
 import numpy as np
 from PIL import Image
 
 import imshard as library
 from benchmarks.cluster import SIDE, draw_figures, separate_workers
-from benchmarks.measure import imshard, print_table
-from benchmarks.watched_cluster import Watched, watching
+from benchmarks.large_store import search_figures
+from benchmarks.measure import imshard, print_table, timed
+from benchmarks.views import serving
+from benchmarks.watched_cluster import Watched, peak_mb, watching
 
 CONTAINER, NIGHTS, A_NIGHT = 100_000, 3, 100
 SETTINGS = ("--set", "descriptors={pixels: {side: 8}}", "--set", "teacher={}")
+ROUTES = ("facets", "images", "images?cluster=3", "map", "clusters", "outliers", "duplicates", "suggestions")
 INDEX = ("imshard_flows.cli", "index", "--no-prefect", "--json")
 
 
@@ -74,7 +78,19 @@ def readers(folder: Path) -> None:
         "report": ["report", folder / "report.html"],
     }
     done = {name: imshard(*words, "--store", store) for name, words in commands.items()}
-    print_table([{"command": name, "seconds": each.seconds, "MB": each.own_mb} for name, each in done.items()])
+    rows = [{"command": name, "seconds": each.seconds, "MB": each.own_mb} for name, each in done.items()]
+    with serving(store) as (host, process):
+        seconds, _ = timed(lambda: [urlopen(f"http://{host}/api/{route}").read() for route in ROUTES])
+        print_table(
+            [*rows, {"command": "serve, a first request of each kind", "seconds": seconds, "MB": peak_mb(process)}]
+        )
+
+
+def searches(folder: Path) -> None:
+    """With figures that the store does not have."""
+    figures = np.fromfile(draw_figures(folder / "new", 1500, seed=10**7), np.uint8, offset=16).reshape(-1, SIDE, SIDE)
+    embedder = library.open(folder / "store")._embedder
+    search_figures(folder / "store", embedder.embed(list(embedder.queries(list(figures))))[1])
 
 
 def extraction_cost(photos: Path, store: Path, profile: str) -> float:
@@ -91,6 +107,7 @@ def replays(first: Watched, costs: dict[str, float]) -> None:
         seconds = {count: recording.replay(count, slowed).total() for count in (1, 2, 20, 200)}
         timed = {f"{count} workers, s": each for count, each in seconds.items()}
         rows.append({"extraction": name, "ms an image": 1e3 * cost, **timed, "speed-up": seconds[1] / seconds[200]})
+        rows[-1]["with the scheduler's time"] = seconds[1] / recording.replay(200, slowed, scheduler=True).total()
     print_table(rows)
     spread, work = recording.replay(200, slowed), recording.work()
     print_table(
@@ -117,6 +134,7 @@ def main() -> None:
         first, figures = runs[arguments.sizes[-1]]
         print_table([{"images": name} | {f"{n:,}": each[name] for n, (_, each) in runs.items()} for name in figures])
         readers(folder / str(arguments.sizes[-1]))
+        searches(folder / str(arguments.sizes[-1]))
         replays(first, {name: extraction_cost(arguments.photos, folder / name, name) for name in arguments.profiles})
     finally:
         if not arguments.keep:

@@ -68,7 +68,7 @@ def main() -> None:
         size = report.records()[0]["bytes"] / 1e6
         print_table([{"images": len(stored), "report s": report.seconds, "report MB": size, "peak MB": report.own_mb}])
         store = shutil.copytree(given.store, Path(scratch, "store"))
-        with serving(store) as host:
+        with serving(store) as (host, _):
             rows = [summarise(name, list(ask(host, each))) for name, each in calls.items()]
             mixed = [call for each in calls.values() for call in each]
             answers = under_load(host, mixed, store, files, clients=given.clients, seconds=given.seconds)
@@ -76,12 +76,13 @@ def main() -> None:
 
 
 @contextmanager
-def serving(store: Path) -> Iterator[str]:
+def serving(store: Path) -> Iterator[tuple[str, int]]:
+    """The host and the process's id."""
     command = [*IMSHARD, "serve", "--store", str(store), "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            yield urlsplit(json.loads(server.stdout.readline())["url"]).netloc
+            yield urlsplit(json.loads(server.stdout.readline())["url"]).netloc, server.pid
         finally:
             server.terminate()
 

@@ -63,8 +63,8 @@ def _taken_reads() -> Counter[str]:
     return taken
 
 
-def _peak_mb() -> float:
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+def peak_mb(process: int | str = "self") -> float:
+    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 @contextmanager
@@ -109,7 +109,7 @@ def watching(client: "Client") -> Iterator[Callable[..., Watched]]:
 
 
 def _report_and_exit(status: int, leave: Callable[[int], None] = os._exit) -> None:
-    print(json.dumps({"MB": _peak_mb(), "read": READ}), flush=True)
+    print(json.dumps({"MB": peak_mb(), "read": READ}), flush=True)
     leave(status)
 
 

@@ -16,6 +16,7 @@ import imshard
 from imshard.errors import UsageError
 from imshard.neighbours import packing
 from imshard.store import annotations
+from tests.miniature import miniature
 from tests.released import histories
 from tests.released.histories import KINDS, answers
 from tests.support import column, with_comment, write
@@ -71,6 +72,27 @@ def test_it_takes_the_next_night_without_extracting_again(written, kind, tmp_pat
     for name, old in before.items():
         assert column(store, name).items() >= old.items()
     assert imshard.check(store).damaged == [] and len(imshard.open(store).predict()) == night.indexed
+
+
+@pytest.mark.parametrize("dying", ["extract", "index", "link", "publish"])
+def test_a_migration_that_dies_loses_nothing(written, dying, tmp_path):
+    def crash(job, draft):
+        raise KeyboardInterrupt
+
+    def said():
+        photos = imshard.open(store)
+        return column(store, "id"), column(store, "label"), photos.duplicates(), imshard.check(store).damaged
+
+    store = shutil.copytree(written / "images/store", tmp_path / "store")
+    before = said()
+    with miniature(2):
+        with pytest.raises(KeyboardInterrupt):
+            imshard.index(store=store, workers=1, wrap=lambda stage: crash if stage.__name__ == dying else stage)
+        imshard.gc(store, keep_days=0)
+        assert said() == before and imshard.open(store).status()["format"] == 1
+        assert imshard.index(store=store, workers=1).decoded == 0
+        imshard.gc(store, keep_days=0)
+        assert said() == before and imshard.open(store).status()["format"] == 2
 
 
 @pytest.mark.parametrize("change", ["refuses", "misreads"])

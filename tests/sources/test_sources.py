@@ -320,3 +320,11 @@ def test_a_tree_is_listed_in_one_order_however_slow_its_disk(tmp_path_factory, t
     with mock.patch.multiple(folders, _WAITING=slow, _FOLDERS_AT_ONCE=3):
         listed = list_source(Source(number=0, location=str(root)), store="", retries=0)["path"].to_pylist()
     assert listed == [str(root.joinpath(*folder, "x.jpg")) for folder in sorted(tree)]
+
+
+def test_new_limits_and_sources_reach_the_members_of_an_unchanged_container(tmp_path, store):
+    inner = write(tmp_path / "in/inner/a.tar", labelled_tar(range(3))).parent
+    assert build([inner.parent, inner], store, settings={"limits.max_pixels": 100}).failed == 3
+    assert build(None, store, settings={"limits.max_pixels": 10_000}).indexed == 3
+    assert build(None, store, remove_sources=[inner.parent]).decoded == 0
+    assert set(column(store, "source").values()) == {str(inner)}

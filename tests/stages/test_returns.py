@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageEnhance
 import imshard
 from imshard.errors import RunError
 from tests.support import (
+    after_scan,
     assert_each_finds_itself,
     build,
     column,
@@ -238,3 +239,16 @@ def test_new_settings_are_refused_while_an_archive_is_half_copied(tmp_path, phot
     write(archive, archive.read_bytes()[:500])
     with pytest.raises(RunError, match="3 cannot be read"):
         build(None, store, settings={"descriptors": {"hsv": {}}})
+
+
+def test_an_id_is_inherited_beside_a_file_that_stays_unreadable(photos, store):
+    def build_without_the_first():
+        first = write(photos / "first.jpg", 99)
+        return build(photos, store, wrap=after_scan(first.unlink))
+
+    build_without_the_first()
+    before, old = column(store, "id"), photos / "00003.jpg"
+    new = write(photos / "tagged.jpg", with_comment(old.read_bytes(), b"holiday"))
+    old.unlink()
+    assert build_without_the_first().failed == 1
+    assert column(store, "id")[str(new)] == before[str(old)]

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from PIL import Image
 
+import imshard
 from imshard.errors import ImageError, StoreError
 from imshard.gallery import Filter, Gallery
 from imshard.search import browsing
+from imshard.snapshot import columns
 from tests.support import build, segments_in, write
 
 
@@ -97,3 +99,18 @@ def test_an_original_is_given_only_while_it_is_what_was_indexed(photos, store):
     shutil.rmtree(store)
     build(photos, store)
     assert gallery.is_outdated()
+
+
+def test_a_label_given_while_another_thread_reads_the_log_is_seen(own_store, monkeypatch):
+    gallery, read = Gallery(own_store), columns.given_labels
+    image = imshard.open(own_store).images()["id"][0].as_py()
+
+    def overtaken(store):
+        monkeypatch.undo()
+        before = read(store)
+        gallery.label({image: "late"})
+        return before
+
+    monkeypatch.setattr(columns, "given_labels", overtaken)
+    gallery.details([image])
+    assert gallery.details([image])["label"].to_pylist() == ["late"]

@@ -210,7 +210,8 @@ class Job:
         if row_count(tables) > DRIVER_ROWS:
             pages = [page for page in pages if narrowed(tables, *places_within(page.first, page.last))]
             return pages, sum(page.listed for page in pages)
-        numbers = np.unique(split_places(keys_of(read_between(self.store, tables, None)))[0])
+        places = (keys_of(read_between(self.store, [each], None)) for each in tables)  # Their other columns may differ.
+        numbers = np.unique(split_places(np.concatenate([np.empty(0, np.int64), *places]))[0])
         pages = pages_holding(pages, numbers)
         return pages, sum(page.listed for page in pages) * len(numbers) // max(1, sum(page.segments for page in pages))
 

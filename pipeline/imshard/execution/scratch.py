@@ -1,6 +1,7 @@
 """Where the tasks of one step leave rows for those of the next."""
 
 import secrets
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,18 @@ class Scratch:
     def new_folder(self, kind: str) -> str:
         """For files that the snapshot will name."""
         return self.store.new_folder(kind, self.generation)
+
+
+@dataclass(frozen=True)
+class Overflowing(Scratch):
+    """For the driver, when it cannot know how many rows will come. It holds the first, and writes the rest."""
+
+    room: list[int]
+    on_disk: Callable[[], Scratch]
+
+    def keep(self, table: pa.Table) -> list[Sorted]:
+        self.room[0] -= len(table)
+        return super().keep(table) if self.room[0] >= 0 else self.on_disk().keep(table)
 
 
 def clear(store: Store, folder: str) -> None:

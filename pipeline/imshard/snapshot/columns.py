@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,8 @@ class Images:
     def __init__(self, state: State, whole: "Images | None" = None) -> None:
         self.state, self._whole = state, whole
         self._made: dict[str, pa.ChunkedArray] = {}
-        self._labels: pa.Table | None = None
+        self._labels: dict[str, Any] = {}
+        """Replaced, never emptied, so that a reader who began before a label was given leaves nothing stale."""
         self._own: OwnColumns = whole._own if whole else OwnColumns(state.store, state.manifest)
 
     def in_parts(self) -> Iterator["Images"]:
@@ -57,29 +59,25 @@ class Images:
 
     def forget_labels(self) -> None:
         """Take up the labels that have been given since they were read."""
-        self._made.pop("label", None)
-        self._labels = None
+        self._labels = {}
 
     def _given_labels(self) -> pa.Table:
         """Read once, so that all parts agree."""
-        if (labels := self._labels) is None:
-            labels = self._labels = self._whole._given_labels() if self._whole else given_labels(self.state.store)
-        return labels
+        if "given" not in (known := self._labels):
+            known["given"] = self._whole._given_labels() if self._whole else given_labels(self.state.store)
+        return known["given"]
 
     def _column(self, name: str) -> pa.ChunkedArray:
-        if (column := self._made.get(name)) is None:
-            column = self._made[name] = self._make(name)
-        return column
+        if name not in (known := self._labels if name == "label" else self._made):
+            known[name] = self._make(name)
+        return known[name]
 
     def _make(self, name: str) -> pa.ChunkedArray:
         state = self.state
         if name == "label":
-            return pc.coalesce(
-                *map(
-                    unless_blank,
-                    [latest(self._given_labels(), "id", self._column("id"))["value"], *self._source_labels],
-                )
-            )
+            given, ids = self._given_labels(), self._column("id")
+            given = given.filter(pc.is_in(given["id"], ids)) if len(given) > len(ids) else given
+            return pc.coalesce(*map(unless_blank, [latest(given, "id", ids)["value"], *self._source_labels]))
         if name == "folder":
             return pc.list_element(pc.split_pattern(self._column("path"), "/", max_splits=1, reverse=True), 0)
         if name == "source":

@@ -14,12 +14,13 @@ from imshard.store.files import Store
 from imshard.store.large_arrays import open_large
 from imshard.store.place_sets import PlaceSet
 from imshard.store.records import Array, Partition, Tier
+from imshard.system.open_files import allow_open_files
 
 Mask = NDArray[np.bool_]
 
 _ROW_BITS = 40
-_OPEN_PARTITIONS = 64
-"""Each holds a few files open."""
+_OPEN_PARTITIONS, _FILES_A_PARTITION = 128, 32
+"""The latter allows for a server, which holds two snapshots for a while."""
 
 
 class Found(NamedTuple):
@@ -100,6 +101,7 @@ class StoredIndex:
         self._routers = [Router.of(store, tier) for tier in tiers]
         self._sizes = np.array([each.live for each in self._partitions])
         self._cuts = np.cumsum([len(tier.partitions) for tier in tiers])[:-1]
+        allow_open_files(_FILES_A_PARTITION * min(len(self._partitions), _OPEN_PARTITIONS))
         self._open = lru_cache(_OPEN_PARTITIONS)(partial(_open, store, self._partitions))
 
     def restrict(self, places: PlaceSet) -> Allowed:
@@ -135,8 +137,9 @@ class StoredIndex:
         )
         self._improve(best, first, queries, exact, allowed)
         bound = best.similarity[:, min(sure or k, k) - 1]
+        everywhere = exact or (allowed is not None and sizes.sum() <= neighbours.index.EXACT_ROWS)
         near = [
-            cells.in_reach(each, bound, None if exact else tier.reach)
+            cells.in_reach(each, bound, None if everywhere else tier.reach)
             for each, tier in zip(walls, self._tiers, strict=True)
         ]
         self._improve(best, np.hstack(near) & ~first & (sizes > 0), queries, exact, allowed)

@@ -1,10 +1,11 @@
 """The pixels of stored images: thumbnails from the store, and originals from their sources."""
 
 import io
-from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -28,9 +29,8 @@ class Pictures:
     def __init__(self, state: State) -> None:
         self._state = state
         self._limits = Limits.model_validate(state.config["limits"])
-        first = state.of_pages(state.pages[:1]).segments
-        largest = max((each.tables[THUMBNAILS].size for each in first if each.has(THUMBNAILS)), default=_CACHED_BYTES)
-        self._jpegs = lru_cache(max(1, _CACHED_BYTES // largest))(self._read_jpegs)
+        cache = LRUCache[object, pa.Array](_CACHED_BYTES, getsizeof=lambda jpegs: jpegs.nbytes)
+        self._jpegs = cached(cache, lock=Lock())(self._read_jpegs)
 
     def thumbnails(self, places: NDArray[np.int64]) -> list[bytes | None]:
         """A JPEG for each place, or None where the segment has no thumbnails."""

@@ -76,7 +76,7 @@ class Folders(Stretch):
 
     @property
     def examples(self) -> Sequence[str]:
-        return [to_text(self.folders[0].path)]
+        return [to_text(each.path) for each in (self.folders[0], self.tree.root)]
 
     def walk(self, context: Context) -> Iterator[Listed | Stretch | Detour]:
         store = context.store
@@ -130,16 +130,22 @@ def _depth_first(
     `todo` has the next last, and at each yield holds just what is still to come.
     """
     ahead: dict[Folder, Contents] = {}
-    together = 0
+    together = held = 0
 
     def unread(folders: Iterable[Folder]) -> Iterator[Folder]:
         for folder in folders:
             yield from unread(ahead[folder].folders) if folder in ahead else [folder]
 
+    def read_ahead(folder: Folder) -> None:
+        nonlocal held
+        if held < _FILES_AT_ONCE and not folder.names:
+            ahead[folder] = contents = read(folder)
+            held += len(contents.files)
+
     while todo:
         if together and todo[-1] not in ahead:
-            chosen = list(islice(unread(reversed(todo)), together))
-            ahead.update(zip(chosen, pool.map(read, chosen), strict=True))
+            held = sum(len(each.files) for each in ahead.values())
+            list(pool.map(read_ahead, list(islice(unread(reversed(todo)), together))))
             together = 0
         if (contents := ahead.pop(folder := todo.pop(), None)) is None:
             start, worked, contents = time.perf_counter(), time.thread_time(), read(folder)

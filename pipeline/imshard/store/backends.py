@@ -64,7 +64,7 @@ class LocalObjects:
         return (self.root / name).read_bytes()
 
     def get_range(self, name: str, start: int, stop: int) -> bytes:
-        with (self.root / name).open("rb") as file:
+        with open(f"{self.root}/{name}", "rb") as file:
             file.seek(start)
             return file.read(stop - start)
 

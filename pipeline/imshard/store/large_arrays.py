@@ -66,7 +66,8 @@ class LargeArray:
             self._opened = store.open_sparse(self._file)
             if self._opened.seek(0, os.SEEK_END) != self._file.size:
                 raise store.damaged(self._file.name)
-            self._bytes = memoryview(mmap.mmap(self._opened.fileno(), 0, access=mmap.ACCESS_READ))
+            self._map = mmap.mmap(self._opened.fileno(), 0, access=mmap.ACCESS_READ)
+        self._bytes = memoryview(self._map)
         if not store.remote:
             self._opened.close()
         self.unverified: NDArray[Any] = np.frombuffer(self._bytes, array.dtype).reshape(array.shape)
@@ -121,6 +122,8 @@ class LargeArray:
         if self._store.remote and not self._store.cached and self._fetched > _PIECEMEAL_SHARE * len(self._ready):
             blocks = np.flatnonzero(~self._ready)
         blocks = np.unique(blocks)
+        if not self._store.remote and 2 * len(blocks) < len(self._ready):
+            self._ask_for(blocks)
         absent = self._failing(blocks)
         if len(absent) and self._store.remote:
             self._fetched += len(absent)
@@ -132,6 +135,13 @@ class LargeArray:
             raise self._store.damaged(self._file.name)
         self._ready[blocks] = True
         self._is_whole = bool(self._ready.all())
+
+    def _ask_for(self, blocks: NDArray[Any]) -> None:
+        """From a cold disk they then come together, and without the half megabyte that it would read around each."""
+        firsts = np.flatnonzero(np.diff(blocks, prepend=-2) > 1)
+        starts, lengths = blocks[firsts] * self._block_bytes, np.diff(firsts, append=len(blocks)) * self._block_bytes
+        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+            self._map.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
 
     def _failing(self, blocks: NDArray[Any]) -> NDArray[Any]:
         size = self._block_bytes

@@ -7,7 +7,7 @@ then a guide: each batch's least and greatest key, its end and its checksum. The
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,9 @@ LEAST, GREATEST = -(2**63), 2**63 - 1
 BATCH_BYTES = 1 << 14
 _TEXT_BATCH_BYTES = 1 << 18
 """Text is compressed, which takes longer batches to pay."""
+_FEW_KEYS = 64
+"""Their batches are sifted together, which is quicker than table by table."""
+_AROUND = 8
 _QUANTILES = 9
 _GRID = 8192
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
@@ -91,7 +94,7 @@ def write_sorted(store: Store, name: str, table: pa.Table) -> SortedFile:
 
 def read_between(
     store: Store,
-    tables: Iterable[Sorted],
+    tables: Sequence[Sorted],
     schema: pa.Schema | None,
     lows: ArrayLike = LEAST,
     highs: ArrayLike = GREATEST,
@@ -101,8 +104,13 @@ def read_between(
     `schema` is that of the result if there are none.
     """
     ranges = np.atleast_1d(np.asarray(lows, np.int64)), np.atleast_1d(np.asarray(highs, np.int64))
-    found = store.each(tables, lambda table: _within(_batches(store, table, *ranges, 0), *ranges))
-    return _joined(found, schema)
+    spans = np.array([(each.quantiles[0], each.quantiles[-1]) for each in tables], np.int64).reshape(-1, 2)
+    found = store.each(
+        compress(tables, _meets(spans[:, 0], spans[:, 1], *ranges)), lambda table: _batches(store, table, *ranges, 0)
+    )
+    if 1 < len(ranges[0]) <= _FEW_KEYS:
+        return _among(_joined(found, schema), *ranges)
+    return _joined((each and _within(each, *ranges) for each in found), schema)
 
 
 def _joined(tables: Iterable[pa.Table | None], schema: pa.Schema | None) -> pa.Table:
@@ -110,32 +118,42 @@ def _joined(tables: Iterable[pa.Table | None], schema: pa.Schema | None) -> pa.T
     return pa.concat_tables(found) if found else (schema or _ONLY_KEYS).empty_table()
 
 
-def read_keys(store: Store, tables: Iterable[Sorted], schema: pa.Schema | None, keys: ArrayLike) -> pa.Table:
+def read_keys(store: Store, tables: Sequence[Sorted], schema: pa.Schema | None, keys: ArrayLike) -> pa.Table:
     """The rows that have one of these keys."""
     wanted = np.sort(np.asarray(keys, np.int64), axis=None)
     return read_between(store, tables, schema, wanted, wanted)
 
 
 def read_around(store: Store, tables: Iterable[Sorted], schema: pa.Schema, keys: Keys) -> pa.Table:
-    """At least the rows that have these keys, and those just before and after where each would be."""
+    """The rows that have these keys, and a few before and after where each would be."""
     wanted = np.sort(keys)
-    found = store.each(tables, lambda table: _batches(store, table, wanted, wanted, 1))
-    return _joined(found, schema)
+
+    def around(table: Sorted) -> pa.Table | None:
+        if (rows := _batches(store, table, wanted, wanted, 1)) is None:
+            return None
+        own, at = keys_of(rows), np.arange(len(rows))
+        near, (before, after) = wanted.clip(own[0], own[-1]), own.take([at - _AROUND, at + _AROUND], mode="clip")
+        return rows.filter(_meets(before, after, near, near))
+
+    return _joined(store.each(tables, around), schema)
 
 
-def _within(table: pa.Table | None, lows: Keys, highs: Keys) -> pa.Table | None:
-    if table is None:
-        return None
+def _within(table: pa.Table, lows: Keys, highs: Keys) -> pa.Table:
+    if len(lows) > 1:
+        return _among(table, lows, highs)
     keys = keys_of(table)
-    if len(lows) == 1:
-        return table[keys.searchsorted(lows[0]) : keys.searchsorted(highs[0], side="right")]
+    return table[keys.searchsorted(lows[0]) : keys.searchsorted(highs[0], side="right")]
+
+
+def _among(table: pa.Table, lows: Keys, highs: Keys) -> pa.Table:
+    keys = keys_of(table)
     at = lows.searchsorted(keys, side="right") - 1
     return table.filter((at >= 0) & (keys <= highs[at]))
 
 
 def _batches(store: Store, table: Sorted, lows: Keys, highs: Keys, margin: int) -> pa.Table | None:
     """The batches that meet a range, or with a `margin` of 1 the gap beside one."""
-    if not len(lows) or not (margin or _meets(table.quantiles[0], table.quantiles[-1], lows, highs)):
+    if not len(lows):
         return None
     if isinstance(table, Held):
         return table.table

@@ -28,8 +28,8 @@ COUNT = 10
 """Neighbours of each image."""
 ANSWERS = {"neighbours": np.int64, "similarity": np.float32, "contents": np.int64, "misfits": np.float16}
 """The columns of an answer, each with COUNT entries, by the place that asked. The last two are for finding copies."""
-_ROWS_A_TASK, _QUESTIONS_A_TASK, _ROWS_AT_ONCE = 1 << 14, 1 << 16, 4096
-_ROW_BYTES = 512
+_ROWS_A_TASK, _QUESTIONS_A_TASK, _ROWS_AT_ONCE = 1 << 14, 1 << 14, 2048
+_ROW_BYTES, _QUESTIONS_HELD = 512, 1 << 17
 
 
 class _Route(NamedTuple):
@@ -52,6 +52,15 @@ class _Desk(NamedTuple):
     routes: Sequence[_Route]
     with_suspects: bool
 
+    @property
+    def partitions(self) -> int:
+        return self.routes[-1].first + len(self.routes[-1].cells)
+
+    @property
+    def block(self) -> int:
+        """Questions searched together. Batches round differently, so this must not depend on the workers."""
+        return max(1, min(_ROWS_AT_ONCE, 2 * _QUESTIONS_HELD // self.partitions))
+
 
 class _Answered(NamedTuple):
     answers: list[Sorted]
@@ -69,7 +78,8 @@ def ask_index(job: Job, tiers: Sequence[Tier], since: int, rows: int, *, with_su
         desks += [
             _Desk(routes[-1].first + n, each, at, routes, with_suspects) for n, each in enumerate(tier.partitions)
         ]
-    scratch, step = job.scratch(rows, _ROW_BYTES), min(_ROWS_A_TASK, max(256, -(-rows // (2 * job.workers.threads))))
+    scratch, block = job.scratch(rows * len(desks), _ROW_BYTES), desks[0].block
+    step = block * max(1, min(_ROWS_A_TASK, rows // (2 * job.workers.threads)) // block)
     spans = list(_own_rows(job.store, [each for each in desks if tiers[each.tier].last_segment >= since], since, step))
     results = job.map("Linking", [len(span) for _, span in spans], _ask_own, ((scratch, *each) for each in spans))
     answers: list[Sorted] = []
@@ -92,15 +102,14 @@ def _own_rows(store: Store, desks: Sequence[_Desk], since: int, step: int) -> It
             int(open_large(store, desk.partition.places).searchsorted(least)[0]) if since else 0,
             desk.partition.rows,
         )
-        even = -(-(stop - start) // max(1, -(-(stop - start) // step)))
-        yield from ((desk, range(at, min(at + even, stop))) for at in range(start, stop, max(1, even)))
+        yield from ((desk, range(at, min(at + step, stop))) for at in range(start, stop, step))
 
 
 @one_thread()
 def _ask_own(scratch: Scratch, desk: _Desk, span: range) -> _Answered:
     clerk = _Clerk(scratch, desk)
     live = np.setdiff1d(np.arange(span.start, span.stop), rows_in(scratch.store, desk.partition.dead))
-    for rows in np.split(live, range(_ROWS_AT_ONCE, len(live), _ROWS_AT_ONCE)) if len(live) else ():
+    for rows in filter(len, np.split(live, live.searchsorted(span[:: desk.block]))):
         questions = clerk.questions_of(rows)
         clerk.answer(questions, leading=np.ones(len(rows), bool))
         for at, route in enumerate(desk.routes):
@@ -113,8 +122,8 @@ def _ask_own(scratch: Scratch, desk: _Desk, span: range) -> _Answered:
 @one_thread()
 def _answer(scratch: Scratch, desk: _Desk, tables: Sequence[Sorted], low: int, high: int) -> _Answered:
     clerk, questions = _Clerk(scratch, desk), read_between(scratch.store, tables, None, low, high)
-    for start in range(0, len(questions), _ROWS_AT_ONCE):
-        some = questions.slice(start, _ROWS_AT_ONCE)
+    for start in range(0, len(questions), desk.block):
+        some = questions.slice(start, desk.block)
         clerk.answer(some, leading=np.asarray(some["leading"], bool))
     return clerk.done()
 
@@ -136,7 +145,8 @@ class _Clerk:
         )
         self._answers: list[pa.Table] = []
         self._questions: list[pa.Table] = []
-        self._counts = np.zeros(desk.routes[-1].first + len(desk.routes[-1].cells), np.int64)
+        self._kept: list[Sorted] = []
+        self._counts = np.zeros(desk.partitions, np.int64)
 
     def questions_of(self, rows: NDArray[np.int64]) -> pa.Table:
         columns = {"place": self._index.ids[rows], "vector": as_column(self._index.vectors[rows])}
@@ -184,12 +194,14 @@ class _Clerk:
             )
         )
         self._counts += np.bincount(receivers, minlength=len(self._counts))
+        if sum(map(len, self._questions)) > _QUESTIONS_HELD:
+            self._kept, self._questions = self._kept + self._scratch.keep(pa.concat_tables(self._questions)), []
 
     def done(self) -> _Answered:
         answers, questions = (
             self._scratch.keep(pa.concat_tables(each)) if each else [] for each in (self._answers, self._questions)
         )
-        return _Answered(answers, questions, self._counts)
+        return _Answered(answers, self._kept + questions, self._counts)
 
     def _nearest(self, questions: pa.Table, bounds: NDArray[np.float32]) -> tuple[NDArray[Any], ...]:
         """Rows, places and cosines, all (questions, COUNT) and without the asker. Padding has a cosine of -inf."""

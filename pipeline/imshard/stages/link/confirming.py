@@ -21,7 +21,7 @@ from imshard.execution.sandbox import SandboxLost
 from imshard.execution.scratch import Scratch
 from imshard.extraction.shards import pack
 from imshard.stages.link.asking import COUNT
-from imshard.stages.link.unsettled import SUSPECTS, Known, as_suspects, bereaved, following, unsettled
+from imshard.stages.link.unsettled import SUSPECTS, Known, as_suspects, bereaved, following, retried, unsettled
 from imshard.store.files import Store, parquet_table
 from imshard.store.lookups import CONTENTS
 from imshard.store.pages import pages_holding, segments_at
@@ -48,7 +48,8 @@ def confirm_copies(
     gone = joined(job.by_ranges(_by_content, [gone])) if known.verdicts else []
     for lapsed, tied, left in job.by_ranges(bereaved, [gone], known, COUNT):
         added, suspects, nearest = added + lapsed, suspects + tied, nearest + left
-    suspects += manifest.lookups.get(UNDECIDED, Lookup()).tables
+    undecided = manifest.lookups.get(UNDECIDED, Lookup()).tables
+    suspects, nearest = [*suspects, *undecided], nearest + joined(job.by_ranges(retried, [undecided], known, COUNT))
     for attempt in range(FOLLOW_UPS + 1):
         known, copies = known._replace(verdicts=[*stored.tables, *added]), 0
         for decided, opened in _decide(job, manifest.pages, joined(job.by_ranges(unsettled, [suspects], known))):

@@ -25,6 +25,8 @@ from imshard.store.sorted_tables import (
 )
 
 _ENTRIES = pa.schema({"key": pa.int64(), "place": pa.int64(), "shading": pa.binary(32)})
+_PROBES = 4096
+"""For each task. Each fetches a batch of every level."""
 
 
 def turned_suspects(job: Job, draft: Draft) -> tuple[Draft, list[Sorted]]:
@@ -35,7 +37,7 @@ def turned_suspects(job: Job, draft: Draft) -> tuple[Draft, list[Sorted]]:
         return draft, []
     lookup = grown(job, SHADINGS, stored or Lookup(), entries)
     new, earlier = (entries, stored.tables) if stored else (lookup.tables, [])
-    found = joined(job.by_ranges(_neighbouring, [new], earlier))
+    found = joined(job.by_ranges(_neighbouring, [new], earlier, rows=_PROBES if earlier else None))
     return draft.with_lookups(**{SHADINGS: lookup}), joined(job.by_ranges(_as_contents, [found], pages))
 
 

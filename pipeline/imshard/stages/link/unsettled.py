@@ -64,13 +64,22 @@ def bereaved(
     tied = np.asarray(verdicts["copy"], bool) & (places >= 0)
     _, first, which = np.unique(keys_of(verdicts)[tied], return_index=True, return_inverse=True)
     left = keys_of(verdicts, "other")[tied]
-    nearest = pa.table(
-        {"key": places[tied], "content": left, "neighbours": as_column(np.zeros((len(left), width), np.int64))}
-    )
-    return (
-        scratch.keep(lapsed),
-        scratch.keep(as_suspects(np.column_stack([left[first][which], left]))),
-        scratch.keep(nearest),
+    suspects = as_suspects(np.column_stack([left[first][which], left]))
+    return scratch.keep(lapsed), scratch.keep(suspects), scratch.keep(_unlinked(places[tied], left, width))
+
+
+def retried(
+    scratch: Scratch, low: int, high: int, undecided: Sequence[Sorted], known: Known, width: int
+) -> list[Sorted]:
+    """The images of pairs that an earlier run could not read, as `following` takes them."""
+    contents = np.unique(pairs_in(read_between(scratch.store, undecided, SUSPECTS, low, high)))
+    places = places_of_contents(scratch.store, known.contents, contents)
+    return scratch.keep(_unlinked(places[places >= 0], contents[places >= 0], width))
+
+
+def _unlinked(places: Keys, contents: Keys, width: int) -> pa.Table:
+    return pa.table(
+        {"key": places, "content": contents, "neighbours": as_column(np.zeros((len(places), width), np.int64))}
     )
 
 

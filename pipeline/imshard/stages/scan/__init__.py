@@ -40,7 +40,7 @@ def survey(job: Job, draft: Draft) -> tuple[Draft, Losses]:
     limits_changed = job.base is not None and job.base.config.get("limits") != job.config.limits.model_dump()
     retry_failed, entries = job.request.retry_failed or limits_changed, stored_entries(job, manifest)
     # Which of two rows with one path comes first is known only if every container is opened.
-    for reopen in (job.request.retry_failed or stored.reopen, True):
+    for reopen in (retry_failed or stored.reopen or bool(job.request.remove_sources or job.request.move_sources), True):
         inventory = take_inventory(job, manifest, entries, reopen=reopen)
         refuse_nothing(job, stored, manifest.sources, inventory)
         differences = find_differences(job, manifest, inventory, entries, retry_failed=retry_failed)

@@ -50,13 +50,15 @@ class Matched(NamedTuple):
     moved: int
 
 
-def by_position(job: Job, listing: Listing, *inputs: Sequence[Sorted]) -> Iterator[tuple[Any, ...]]:
+def by_position(
+    job: Job, listing: Listing, spread: Sequence[Sorted], *inputs: Sequence[Sorted]
+) -> Iterator[tuple[Any, ...]]:
     """Calls for tasks that each read a stretch of the listing's rows: low, high, that listing, and the inputs.
 
-    The first input decides the stretches.
+    Each stretch has about as many of the keys of `spread`.
     """
     inputs = tuple(map(job.merged, inputs))
-    for low, high in key_ranges(inputs[0], jobs.DRIVER_ROWS):
+    for low, high in key_ranges(spread, jobs.DRIVER_ROWS):
         yield low, high, listing.between(low, high), *(narrowed(each, low, high) for each in inputs)
 
 
@@ -78,7 +80,10 @@ def _hash_suspects(
     job: Job, listing: Listing, arrivals: Sequence[Sorted], sizes: Keys, returns: Returns
 ) -> list[tuple[list[Sorted], list[Sorted]]]:
     longest, threads = _SHARDS_A_TASK * job.config.shard_size, job.workers.threads if arrivals else 1
-    calls = ((*call, sizes.astype(np.int32), returns, longest, threads) for call in by_position(job, listing, arrivals))
+    calls = (
+        (*call, sizes.astype(np.int32), returns, longest, threads)
+        for call in by_position(job, listing, arrivals, arrivals)
+    )
     spans = joined(job.step(_suspects, calls, row_count(arrivals)))
     scratch, counts = job.scratch(sum(span[0] for span in spans)), [span[0] for span in spans]
     return list(

@@ -80,9 +80,7 @@ def make_plan(
         threads = job.workers.threads if arrivals else 1
         return _Cutting(longest, threads, (len(calls) - 1 - at) * row_count(arrivals) // len(calls), name, earlier)
 
-    results = list(
-        job.step(_plan, ((*call[:3], *call[4:], returns, cutting(at)) for at, call in enumerate(calls)), rows)
-    )
+    results = list(job.step(_plan, ((*call, returns, cutting(at)) for at, call in enumerate(calls)), rows))
     return [batch for batch, _ in results if batch.rows], matched.patch + joined(patch for _, patch in results)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from imshard.execution import job as jobs
 from imshard.execution.job import Job
 from imshard.execution.progress import Advance
-from imshard.execution.scratch import Scratch
+from imshard.execution.scratch import Overflowing, Scratch
 from imshard.execution.workers import in_order
 from imshard.extraction.preflight import Needs, preflight, take_part
 from imshard.sources.names import ARCHIVE
@@ -24,6 +24,9 @@ from imshard.store.files import Store
 from imshard.store.records import File, Source
 from imshard.store.rows import has_status
 from imshard.store.sorted_tables import Sorted, read_between
+
+_STRETCHES_TRIED = 8
+"""Beside one of each source, since another mount may lie inside it."""
 
 
 class Holders(NamedTuple):
@@ -53,8 +56,11 @@ class Lister:
         return walk_all([Root() for _ in self.sources], self._wave)
 
     def scratch(self, *, here: bool) -> Scratch:
-        """The driver holds the first few pieces that it makes."""
-        return self.job.scratch(self.facts.files if here else None)
+        return self._own_scratch if here else self.job.scratch()
+
+    @cached_property
+    def _own_scratch(self) -> Scratch:
+        return Overflowing(self.job.store, self.job.generation, None, [2 * jobs.DRIVER_ROWS], cache(self.job.scratch))
 
     def stored_columns(self, name: str) -> Sequence[File] | None:
         """None if columns are not to be saved."""
@@ -75,7 +81,8 @@ class Lister:
 
     def _on_workers(self, wave: list[Todo]) -> Iterator[list[Any]]:
         scratch = self.scratch(here=False)
-        with preflight(self.job, {each.order[0]: each.stretch.examples for each in wave}, None) as needs:
+        some = [*{each.order[0]: each for each in wave}.values(), *wave[:: 1 + len(wave) // _STRETCHES_TRIED]]
+        with preflight(self.job, dict(enumerate(each.stretch.examples for each in some)), None) as needs:
             calls = ((scratch, needs, *self._call(todo)) for todo in wave)
             yield from map(self.taken, in_order(self.job.workers.stream(_walk, calls)))
 
