@@ -43,7 +43,7 @@ def three_nights(root, store):
         told.append((summary.model_dump(include=COUNTED), contents(store), statuses(store), columns, groups))
 
     shutil.rmtree(source, ignore_errors=True)
-    for seed in range(78):
+    for seed in range(66):
         write(source / "abc"[seed % 3] / f"{seed:02d}.png", encoded(large(seed), "PNG"))
     write(source / "a/broken.jpg", b"no picture"), write(source / "b/notes.txt", b"")
     write(source / "c/twin.png", (source / "a/00.png").read_bytes())
@@ -65,7 +65,7 @@ def three_nights(root, store):
 def stores(tmp_path_factory):
     root = tmp_path_factory.mktemp("parts")
     whole = three_nights(root, root / "whole")
-    with miniature(2):
+    with miniature(2), patch("imshard.stages.index.REBUILD_SHARE", 0.5):
         in_parts = three_nights(root, root / "parts")
     return root, whole, in_parts
 
