@@ -32,7 +32,6 @@ BENCHMARKS = {
     "shapes": "descriptors shapes {}/mpeg7-shapes",
     "textures": "descriptors textures {}/kth-tips",
     "vector-search": "vector_search {}/vectors500k.npy {}/vectors500k.queries.npy",
-    "large-store": "large_store {}/v10m.parquet",
     "duplicates": "duplicates --edits {}/edits --plain {}/caltech101 {}/20k --repeats 1",
     "feedback": "feedback {}/caltech101",
     "pixels": "learning pixels {}/fashion-mnist/train-images-idx3-ubyte.gz",

@@ -1,14 +1,10 @@
 """Write real vectors for the search benchmarks. Random vectors say nothing about recall.
 
-    python -m benchmarks.make_vectors cells PHOTOGRAPHS vectors.npy --rows 500000
-    python -m benchmarks.make_vectors list vectors.npy vectors.parquet --rows 10000000
+    python -m benchmarks.make_vectors PHOTOGRAPHS vectors.npy --rows 500000
 
-`cells` needs the `torch` extra. Each vector is one cell of MobileNetV4's last feature map (100 a picture at 320 px),
+It needs the `torch` extra. Each vector is one cell of MobileNetV4's last feature map (100 a picture at 320 px),
 reduced to 128 dimensions by PCA and scaled to unit length. When the photographs run out it goes round again, with
 a random crop and mirroring. It also writes vectors.queries.npy, from photographs that gave no stored vector.
-
-`list` is for tests of scale, and its rows are derived, not real: each is a real vector moved up to half way towards
-another that is drawn at random, with a little noise, and scaled to unit length again. Quote no recall from it.
 """
 
 import argparse
@@ -23,7 +19,6 @@ from PIL import Image, ImageOps
 MODEL = "mobilenetv4_conv_small.e2400_r224_in1k"
 SIDE, CELLS, WIDTH = 320, 100, 128
 QUERY_PICTURES, QUERIES, PCA_PICTURES = 100, 2000, 300
-ROW_GROUP = 100_000
 
 
 def pictures(paths: list[Path], random: np.random.Generator) -> Iterator[Image.Image]:
@@ -74,33 +69,12 @@ def write_cells(source: Path, output: Path, rows: int) -> None:
     np.save(output.with_suffix(".queries.npy"), unit(pca.transform(random.permutation(others)[:QUERIES])))
 
 
-def write_list(source: Path, output: Path, rows: int) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    real, random = np.load(source), np.random.default_rng(0)
-    width = real.shape[1]
-    schema = pa.schema({"path": pa.string(), "vector": pa.list_(pa.float32(), width)})
-    with pq.ParquetWriter(output, schema, compression="none", use_dictionary=False) as writer:
-        for start in range(0, rows, ROW_GROUP):
-            numbers = np.arange(start, min(start + ROW_GROUP, rows))
-            block = real[numbers % len(real)]
-            others = real[random.integers(len(real), size=len(block))]
-            block += random.random((len(block), 1), np.float32) / 2 * (others - block)
-            block += (random.random(block.shape, np.float32) - 0.5) * 0.02
-            column = pa.FixedSizeListArray.from_arrays(unit(block).ravel(), width)
-            writer.write_table(pa.table([[f"{number:08d}.jpg" for number in numbers], column], schema=schema))
-
-
 def main() -> None:
-    writers = {"cells": write_cells, "list": write_list}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("kind", choices=writers)
     parser.add_argument("source", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--rows", type=int, default=500_000)
-    arguments = parser.parse_args()
-    writers[arguments.kind](arguments.source, arguments.output, arguments.rows)
+    write_cells(**vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from PIL import Image
 
 import imshard as library
 from benchmarks.cluster import SIDE, draw_figures, separate_workers
-from benchmarks.large_store import search_figures
 from benchmarks.measure import imshard, print_table, timed
+from benchmarks.searching import search_figures
 from benchmarks.views import serving
 from benchmarks.watched_cluster import Watched, peak_mb, watching
 

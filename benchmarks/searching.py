@@ -1,16 +1,14 @@
-"""Index a Parquet list of vectors, such as `make_vectors list` writes, and query the store cold and warm."""
+"""Query a store warm, cold, and from S3."""
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import pyarrow.parquet as pq
 
 import imshard as library
-from benchmarks.measure import imshard, print_table, run, timed
+from benchmarks.measure import print_table, run, timed
 from benchmarks.served_folder import as_bucket
 
 _RECALL_QUERIES = 320
@@ -45,26 +43,3 @@ def search_figures(store: Path, queries: np.ndarray) -> None:
         "all fetched, MB": sent.total() / 1e6,
     }
     print_table([figures | {"% of the index": 100 * sent.total() / index}])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vectors", type=Path)
-    parser.add_argument("--store", type=Path, help="build the store here and leave it")
-    parser.add_argument("--set", action="append", default=[], help="passed to `imshard index`")
-    arguments = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as scratch:
-        store = arguments.store or Path(scratch, "store")
-        settings = [word for assignment in arguments.set for word in ("--set", assignment)]
-        built = imshard("index", arguments.vectors, "--store", store, "--no-prefect", *settings)
-        (summary,) = built.records()
-        figures = {"vectors": summary["indexed"], "MB, all processes": built.total_mb, "seconds": built.seconds}
-        print_table([figures | summary["stages"]])
-        file = pq.ParquetFile(arguments.vectors)
-        last = next(file.iter_batches(1500, [file.num_row_groups - 1], ["vector"]))["vector"]
-        search_figures(store, np.asarray(last.flatten()).reshape(len(last), -1))
-
-
-if __name__ == "__main__":
-    main()
