@@ -190,6 +190,7 @@ def test_a_large_progressive_jpeg_gives_the_pixels_of_a_baseline_one(mode):
 def test_the_quick_decoders_give_pillows_pixels(mode, kind, seed):
     noise = np.random.default_rng(seed).integers(0, 256, (400, 401 + seed, 4), np.uint8)
     options = {"compression": "tiff_adobe_deflate", "tiffinfo": {317: 1 + seed % 2}} if kind == "TIFF" else {}
+    noise = noise[..., :3] if (mode, kind) == ("P", "TIFF") else noise  # Its palette has no alpha.
     content = encoded(Image.fromarray(noise).convert(mode), kind, **options)
     opened = Image.open(io.BytesIO(content))
     assert (unpacked(opened, content) is not opened) == (mode in ("L", "RGB") or (mode, kind) == ("RGBA", "PNG"))

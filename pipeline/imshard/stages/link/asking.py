@@ -79,7 +79,8 @@ def ask_index(job: Job, tiers: Sequence[Tier], since: int, rows: int, *, with_su
             _Desk(routes[-1].first + n, each, at, routes, with_suspects) for n, each in enumerate(tier.partitions)
         ]
     scratch, block = job.scratch(rows * len(desks), _ROW_BYTES), desks[0].block
-    step = block * max(1, min(_ROWS_A_TASK, rows // (2 * job.workers.threads)) // block)
+    longer = 4 if job.store.remote else 1  # A task then fetches its whole partition, which takes more rows to repay.
+    step = block * max(1, min(longer * _ROWS_A_TASK, rows // (2 * job.workers.threads)) // block)
     spans = list(_own_rows(job.store, [each for each in desks if tiers[each.tier].last_segment >= since], since, step))
     results = job.map("Linking", [len(span) for _, span in spans], _ask_own, ((scratch, *each) for each in spans))
     answers: list[Sorted] = []
@@ -90,7 +91,7 @@ def ask_index(job: Job, tiers: Sequence[Tier], since: int, rows: int, *, with_su
             questions, counts = questions + each.questions, counts + each.counts
         if not questions:
             return answers
-        tables, parts = job.merged(questions), list(shares(counts, _QUESTIONS_A_TASK))
+        tables, parts = job.merged(questions), list(shares(counts, longer * _QUESTIONS_A_TASK))
         calls = ((scratch, desks[at], narrowed(tables, low, high), low, high) for at, _, low, high in parts)
         results = job.map("Linking across partitions", [count for _, count, _, _ in parts], _answer, calls)
 
