@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import get_task_stream
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 from PIL import Image
@@ -176,3 +177,11 @@ def test_a_moved_root_with_a_new_file_keeps_every_id(tmp_path, store):
         write(moved / "new.jpg", 50)
         summary = build(None, store, move_sources={tmp_path / "in": moved})
     assert (summary.moved, summary.decoded) == (40, 1) and before < set(column(store, "id").values())
+
+
+def test_separate_workers_list_what_the_driver_leaves(tmp_path, store, cluster):
+    files = [write(tmp_path / f"in/{seed % 3}/{seed % 7}/{seed}.jpg", seed) for seed in range(21)]
+    with miniature(), get_task_stream(cluster) as stream:
+        build(tmp_path / "in", store, client=cluster, settings={"duplicates.find": False})
+    assert any(task["key"].startswith("walk") for task in stream.data)
+    assert list(column(store, "id")) == sorted(map(str, files))

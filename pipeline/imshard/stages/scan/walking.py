@@ -74,7 +74,9 @@ class Lister:
 
     def _wave(self, wave: list[Todo]) -> Iterator[list[Any]]:
         for at, todo in enumerate(wave):
-            if (self.facts.files >= jobs.DRIVER_ROWS and not isinstance(todo.stretch, Root)) or todo.stretch.is_long:
+            is_much = self.facts.files >= jobs.DRIVER_ROWS and not isinstance(todo.stretch, Root)
+            # Local workers are threads, which would only fight for the interpreter.
+            if self.job.workers.remote and (is_much or todo.stretch.is_long):
                 yield from self._on_workers(wave[at:])
                 return
             yield self.taken(_walk(self.scratch(here=True), None, *self._call(todo)))
