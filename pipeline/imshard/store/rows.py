@@ -102,12 +102,6 @@ def plain_containers(rows: pa.Table) -> pa.Table:
     return rows.set_column(rows.column_names.index("container"), "container", rows["container"].cast(pa.string()))
 
 
-def container_numbers(rows: pa.Table, containers: pa.Array) -> NDArray[np.int32]:
-    """For each row, the position of its container among `containers`, or -1."""
-    chunks = [pc.index_in(chunk.dictionary, containers).take(chunk.indices) for chunk in rows["container"].chunks]
-    return np.asarray(pa.chunked_array(chunks, pa.int32()).fill_null(-1))
-
-
 def has_status(table: pa.Table, *statuses: str, column: str = "status") -> NDArray[np.bool_]:
     return np.asarray(pc.is_in(table[column], pa.array(statuses, pa.string())))
 

@@ -6,7 +6,7 @@ then a guide: each batch's least and greatest key, its end and its checksum. The
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress, pairwise
 from typing import Any
 
@@ -43,7 +43,7 @@ class Held:
     def rows(self) -> int:
         return len(self.table)
 
-    @property
+    @cached_property
     def quantiles(self) -> tuple[int, ...]:
         return _quantiles(keys_of(self.table))
 

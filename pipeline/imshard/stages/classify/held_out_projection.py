@@ -18,7 +18,7 @@ from imshard.store.lookups import CONTENTS, places_of_contents
 from imshard.store.pages import segments_at
 from imshard.store.records import Manifest
 from imshard.store.rows import content_keys
-from imshard.store.selection import Selection, blocks_of
+from imshard.store.selection import blocks_of
 
 _ROWS_A_BLOCK = 2048
 _IMAGES_A_DIMENSION = 4
@@ -70,11 +70,10 @@ class HeldOutProjection:
     def _lesson(self) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
         """The places of the taught images that the store still has, their features, and the teacher's."""
         store, (lesson,) = self.job.store, self.manifest.lessons
-        contents = State(store, self.manifest, self.job.config.recorded()).lookup(CONTENTS)
-        found = places_of_contents(store, contents, content_keys(store.read_table(lesson.rows)))
+        state = State(store, self.manifest, self.job.config.recorded())
+        found = places_of_contents(store, state.lookup(CONTENTS), content_keys(store.read_table(lesson.rows)))
         places, answers = found[found >= 0], store.read_array(lesson.features)[found >= 0]
-        segments = segments_at(store, self.manifest.pages, places)
-        return places, Selection.of(store, segments, self._names, places)() if len(places) else answers, answers
+        return places, state.arrays_at(places, self._names) if len(places) else answers, answers
 
     def _lesson_without(self, hidden: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]] | None:
         if not self.manifest.lessons:

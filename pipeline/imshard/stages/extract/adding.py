@@ -4,7 +4,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from imshard.execution.job import Draft, Job, fields
 from imshard.execution.scratch import Scratch
 from imshard.extraction.recipes import DESCRIBING, Recipe
 from imshard.extraction.shards import Shard, describe_shards
-from imshard.stages.scan.plan import Batch
+from imshard.stages.scan.plan import Batch, were_edited
 from imshard.store.files import Store
 from imshard.store.pages import pages_between, segments_of
 from imshard.store.records import Page, Segment, paged
@@ -149,11 +149,6 @@ def weigh_results(job: Job, draft: Draft, added: Added) -> tuple[Draft, Weighed]
     return draft.counting(added=counts["added"], changed=counts["changed"]), Weighed(
         spared, futile, replaced, counts, examples
     )
-
-
-def were_edited(plan: pa.Table) -> Any:
-    """Which rows of a plan take the place of one that had been read."""
-    return pc.is_valid(plan["previous"]).to_numpy() & ~has_status(plan, *TRANSIENT, column="previous")
 
 
 def _weigh(scratch: Scratch, batch: Described) -> Weighed:

@@ -14,9 +14,10 @@ import pyarrow as pa
 from imshard.execution.growing_lookups import retirees
 from imshard.execution.job import Draft, Job, joined
 from imshard.execution.scratch import Scratch
-from imshard.stages.extract.adding import Added, Described, were_edited
+from imshard.stages.extract.adding import Added, Described
 from imshard.stages.extract.ids import NEW, inherit_ids
 from imshard.stages.extract.retiring import take_back
+from imshard.stages.scan.plan import were_edited
 from imshard.store.kinds import Kind
 from imshard.store.lookups import IDS, KINDS, look_up
 from imshard.store.retired import TRACED, Retirees

@@ -116,13 +116,16 @@ def _plan(
     return _batch(scratch, rows, returns, cutting), scratch.keep(patch)
 
 
+def were_edited(plan: pa.Table) -> NDArray[np.bool_]:
+    """Which rows of a plan take the place of one that had been read."""
+    return np.asarray(pc.is_valid(plan["previous"])) & ~has_status(plan, *TRANSIENT, column="previous")
+
+
 def _batch(scratch: Scratch, rows: pa.Table, returns: Returns, cutting: _Cutting) -> Batch:
     to_read = pc.is_null(rows["status"]).to_numpy()
     counts = Counter(to_read=int(to_read.sum()), skipped=int(has_status(rows, SKIPPED).sum()))
     counts["failed"] = len(rows) - counts.total()
-    counts["changed"] = int(
-        (to_read & pc.is_valid(rows["previous"]).to_numpy() & ~has_status(rows, *TRANSIENT, column="previous")).sum()
-    )
+    counts["changed"] = int((to_read & were_edited(rows)).sum())
     counts["returned"] = 0 if cutting.name else int(returns.are_back(rows.filter(to_read)).sum())
     shards, returning = _shards(scratch, rows, cutting)
     if (np.diff(shards) < 0).any():
